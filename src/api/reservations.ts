@@ -1,0 +1,110 @@
+import { z } from 'zod';
+import { Seconds } from './policy.ts';
+import { Count, Id, Name, Quantities, Timestamp, Usd, idempotent, keyed, pageOf, paged, text } from './values.ts';
+
+const Tokens = Count.max(1e12);
+
+export const Usage = z
+  .strictObject({
+    input_tokens: Tokens.describe('All input, with cache reads and writes.'),
+    output_tokens: Tokens.describe('All output, with reasoning.'),
+    cache_read_tokens: Tokens.optional(),
+    cache_write_tokens: Tokens.optional().describe('All cache writes, with the one-hour ones.'),
+    cache_write_1h_tokens: Tokens.optional(),
+    reasoning_tokens: Tokens.optional(),
+    service_tier: Name.optional().describe('The tier that the provider says it used.'),
+  })
+  .refine((usage) => (usage.cache_read_tokens ?? 0) + (usage.cache_write_tokens ?? 0) <= usage.input_tokens, {
+    path: ['input_tokens'],
+    message: 'must include cache_read_tokens and cache_write_tokens',
+  })
+  .refine((usage) => (usage.cache_write_1h_tokens ?? 0) <= (usage.cache_write_tokens ?? 0), {
+    path: ['cache_write_tokens'],
+    message: 'must include cache_write_1h_tokens',
+  })
+  .refine((usage) => (usage.reasoning_tokens ?? 0) <= usage.output_tokens, {
+    path: ['output_tokens'],
+    message: 'must include reasoning_tokens',
+  });
+export type Usage = z.infer<typeof Usage>;
+
+const ReservationState = z.enum(['reserved', 'settled', 'released', 'unknown']);
+export type ReservationState = z.infer<typeof ReservationState>;
+
+const Reservation = z.object({
+  id: Id,
+  run_id: Id.nullable(),
+  action_id: Id.nullable(),
+  state: ReservationState,
+  usd: Usd.describe('The actual cost once settled, and the estimate until then.'),
+  estimate: Quantities,
+  actual: Quantities.nullable(),
+  model: z.string().nullable(),
+  provider_request_id: Id.nullable(),
+  created_at: Timestamp,
+});
+export type Reservation = z.infer<typeof Reservation>;
+
+const reservation = { reservation_id: Id };
+const stated = {
+  usd: Usd.optional(),
+  tokens: Count.optional(),
+  credits: Count.optional(),
+  risk_points: Count.optional(),
+};
+
+export const reservationOperations = {
+  reserve: {
+    summary: 'Reserve an amount, or the most that a model call can cost',
+    input: z.strictObject({
+      run_id: Id,
+      ...keyed,
+      ...stated,
+      model: text(255).optional(),
+      input_tokens: Tokens.optional(),
+      max_output_tokens: Tokens.optional(),
+      service_tier: Name.optional(),
+      operation_id: Id.optional().describe("Reservations that share it count against the run's retries."),
+      ttl_seconds: Seconds.optional().describe('After this long without a report it becomes unknown. Default 300.'),
+    }),
+    output: Reservation,
+  },
+  settle: {
+    summary: 'Record the actual cost, in full, even above the estimate',
+    input: z.strictObject({
+      ...reservation,
+      ...idempotent,
+      ...stated,
+      usage: Usage.optional(),
+      provider_request_id: Id.optional(),
+    }),
+    output: Reservation,
+  },
+  release: {
+    summary: 'Give back a reservation that was certainly not charged',
+    input: z.strictObject({ ...reservation, ...idempotent }),
+    output: Reservation,
+  },
+  markUnknown: {
+    summary: 'Say that the cost is not known. The amount stays reserved',
+    input: z.strictObject({ ...reservation, ...idempotent }),
+    output: Reservation,
+  },
+  resolveReservation: {
+    summary: 'As an admin member, end an unknown reservation',
+    input: z.strictObject({
+      ...reservation,
+      ...idempotent,
+      state: z.enum(['settled', 'released']),
+      usd: Usd.optional(),
+      reason: text(500).describe('Recorded in the event log.'),
+    }),
+    output: Reservation,
+  },
+  getReservation: { summary: 'Read a reservation', input: z.strictObject(reservation), output: Reservation },
+  listReservations: {
+    summary: 'List reservations, newest first',
+    input: z.strictObject({ state: ReservationState.optional(), run_id: Id.optional(), ...paged }),
+    output: pageOf(Reservation),
+  },
+};
