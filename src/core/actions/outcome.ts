@@ -1,0 +1,103 @@
+// What an attempt did, and what that does to its holds.
+import type { Action, Outcome } from '../../api/actions.ts';
+import type { Input } from '../../api/operations.ts';
+import { statedAmounts, toQuantities } from '../amounts.ts';
+import type { Draft } from '../draft.ts';
+import type { Principal } from '../identity.ts';
+import { endHold } from '../ledger.ts';
+import type { ActionRecord } from '../records.ts';
+import { type Refusable, invalid, isRefusal, refuse } from '../refusal.ts';
+import { isOpen } from '../run-clock.ts';
+import { becomeUnknown, wrongState } from './lapse.ts';
+import { actionView, findAction, putSecrets } from './proposal.ts';
+import { remember } from './repeats.ts';
+import { canMove, moveAction, saveAction } from './transitions.ts';
+
+/** `reason` is safe to show, and comes only from a tool's own code or from a person. */
+type Report = Input<'reportOutcome'> & { reason?: string };
+type Ending = Extract<Outcome, 'succeeded' | 'failed' | 'submitted'>;
+
+/** One effect is one charge, however many attempts shared the provider key. */
+function charge(draft: Draft, action: ActionRecord, report: Partial<Report>): object {
+  const [last, ...earlier] = draft.getAll('reservations', action.reservation_ids).reverse();
+  if (!last) return {};
+  for (const hold of earlier) endHold(draft, hold, { state: 'released' });
+  const actual = { ...last.estimate, ...statedAmounts(report) };
+  endHold(draft, last, { state: 'settled', actual, provider_request_id: report.provider_request_id ?? null });
+  return {
+    estimate: toQuantities(last.estimate),
+    actual: toQuantities(actual),
+    latency_ms: draft.nowMs - last.created_at_ms,
+  };
+}
+
+function conclude(draft: Draft, action: ActionRecord, state: Ending, report: Partial<Report>): Refusable<ActionRecord> {
+  if (!canMove(action.state, state)) return wrongState(action);
+  const { result, error, reason = null, provider_request_id } = report;
+  const evidence = { ...charge(draft, action, report), attempt: action.attempt, provider_request_id };
+  const payload_ids = putSecrets(draft, action, 'outcome', { result, error });
+  const concluded = moveAction(draft, action, { state, reason, payload_ids, reservation_ids: [] }, evidence);
+  if (state === 'succeeded') remember(draft, concluded);
+  return concluded;
+}
+
+/** The claimant proves only that its own attempt did nothing. */
+function takeBack(draft: Draft, action: ActionRecord, report: Report): Refusable<ActionRecord> {
+  if (action.state !== 'executing' && action.state !== 'unknown') return wrongState(action);
+  const holds = draft.getAll('reservations', action.reservation_ids);
+  const reason = report.reason ?? null;
+  if (action.in_doubt && action.state === 'unknown') return action;
+  const last = holds.pop();
+  if (last) endHold(draft, last, { state: 'released' });
+  const reservation_ids = holds.map(({ id }) => id);
+  if (action.in_doubt) return becomeUnknown(draft, { ...action, reservation_ids }, { reason });
+
+  const retried = moveAction(
+    draft,
+    action,
+    { state: 'approved', reason, reservation_ids },
+    { attempt: action.attempt },
+  );
+  if (isOpen(draft.get('runs', action.run_id))) return retried;
+  return moveAction(draft, retried, { state: 'canceled', reason: 'Its run ended.' });
+}
+
+function apply(draft: Draft, action: ActionRecord, report: Report): Refusable<ActionRecord> {
+  const { outcome, attempt, result, error } = report;
+  if (action.attempt === 0) return wrongState(action);
+  // Attempts in doubt share one provider key, so an earlier one's success is the action's.
+  const isLateSuccess = attempt < action.attempt && outcome === 'succeeded' && action.in_doubt;
+  if (attempt !== action.attempt && !isLateSuccess) {
+    const facts = { action_id: action.id, state: action.state };
+    return refuse('stale_attempt', `The action is at attempt ${action.attempt}, not ${attempt}.`, facts);
+  }
+  if (outcome === 'not_executed') return action.state === 'approved' ? action : takeBack(draft, action, report);
+  if (outcome !== action.state && outcome !== 'unknown') return conclude(draft, action, outcome, report);
+  if (outcome !== 'unknown') return action;
+
+  if (action.state !== 'executing' && action.state !== 'unknown') return wrongState(action);
+  const payload_ids = putSecrets(draft, action, 'outcome', { result, error });
+  if (action.state === 'unknown') return saveAction(draft, { ...action, payload_ids });
+  return becomeUnknown(draft, action, { reason: report.reason ?? null, payload_ids });
+}
+
+export function reportOutcome(draft: Draft, report: Report, principal: Principal): Refusable<Action> {
+  const action = findAction(draft, principal, report.action_id);
+  if (isRefusal(action)) return action;
+  if (action.runs_in === 'bursar' && principal.kind !== 'system') {
+    return refuse('forbidden', 'This tool runs in Bursar, and only Bursar can report on it.');
+  }
+  if (report.usd !== undefined && (report.outcome === 'unknown' || report.outcome === 'not_executed')) {
+    return invalid('usd', `cannot be given when the outcome is ${report.outcome}`);
+  }
+  const reported = apply(draft, action, report);
+  return isRefusal(reported) ? reported : actionView(draft, principal, reported);
+}
+
+export function resolveAction(draft: Draft, input: Input<'resolveAction'>, principal: Principal): Refusable<Action> {
+  const action = findAction(draft, principal, input.action_id);
+  if (isRefusal(action)) return action;
+  if (action.state !== 'unknown' && action.state !== 'submitted') return wrongState(action);
+  const resolved = conclude(draft, action, input.outcome, { reason: input.reason });
+  return isRefusal(resolved) ? resolved : actionView(draft, principal, resolved);
+}

@@ -1,0 +1,90 @@
+// A proposal's hash and its private parts, and who may see those.
+import type { Action, ActionSecrets } from '../../api/actions.ts';
+import type { JsonObject } from '../../api/values.ts';
+import type { Draft } from '../draft.ts';
+import { digest } from '../hashing.ts';
+import { type Principal, canReach, hasRole } from '../identity.ts';
+import type { ActionRecord } from '../records.ts';
+import { type Refusable, notFound } from '../refusal.ts';
+import { toTimestamp } from '../time.ts';
+import { isUnclaimed, isWaiting } from './transitions.ts';
+
+type Hashed = Pick<ActionRecord, 'tenant_id' | 'run_id' | 'tool' | 'definition_hash' | 'stage' | 'resources'>;
+
+export const proposalHash = (action: Hashed, args: JsonObject): string =>
+  digest({
+    tenant: action.tenant_id,
+    run: action.run_id,
+    tool: action.tool,
+    definition: action.definition_hash,
+    stage: action.stage,
+    resources: action.resources,
+    arguments: args,
+  });
+
+export const providerKey = (actionId: string): string => `bursar-${actionId}`;
+
+type Part = 'proposal' | 'decision' | 'outcome';
+
+/** Stores a private part of an action, and returns the action's new list of them. */
+export function putSecrets(
+  draft: Draft,
+  action: Pick<ActionRecord, 'id' | 'payload_ids'>,
+  part: Part,
+  secrets: ActionSecrets,
+): string[] {
+  const id = `${action.id}/${part}`;
+  const isStored = action.payload_ids.includes(id);
+  if (isStored || Object.values(secrets).some((value) => value !== undefined)) {
+    draft.putPayload(id, secrets);
+    if (!isStored) return [...action.payload_ids, id];
+  }
+  return action.payload_ids;
+}
+
+export const argumentsOf = (draft: Draft, action: ActionRecord): JsonObject =>
+  draft.get('payloads', `${action.id}/proposal`).value.arguments as JsonObject;
+
+export function findAction(draft: Draft, principal: Principal, id: string): Refusable<ActionRecord> {
+  const action = draft.find('actions', id);
+  if (!action || !canReach(principal, draft.get('runs', action.run_id))) return notFound('action');
+  draft.subject = { run_id: action.run_id, action_id: id };
+  return action;
+}
+
+export function maySeeSecrets(principal: Principal, action: ActionRecord): boolean {
+  if (principal.kind !== 'member') return true;
+  const isApprover = action.role !== null && hasRole(principal, action.role);
+  return isApprover || hasRole(principal, 'admin') || principal.member.id === action.initiator;
+}
+
+function secretsFor(draft: Draft, principal: Principal, action: ActionRecord): ActionSecrets {
+  if (!maySeeSecrets(principal, action)) return {};
+  const secrets: ActionSecrets = {};
+  for (const { value } of draft.getAll('payloads', action.payload_ids)) Object.assign(secrets, value);
+  // What a tool loads for the approver may be more than an untrusted agent should read.
+  return principal.kind === 'run' ? { ...secrets, facts: undefined, summary: undefined } : secrets;
+}
+
+export function actionView(draft: Draft, principal: Principal, action: ActionRecord): Action {
+  return {
+    id: action.id,
+    run_id: action.run_id,
+    tool: action.tool,
+    runs_in: action.runs_in,
+    stage: action.stage,
+    hash: action.hash,
+    state: action.state,
+    reason: action.reason,
+    waiting: isWaiting(action),
+    role: action.role,
+    initiator: action.initiator,
+    decided_by: action.decided_by,
+    previous_action_id: action.previous_action_id,
+    resources: action.resources,
+    attempt: action.attempt,
+    created_at: toTimestamp(action.created_at_ms),
+    expires_at: isUnclaimed(action) ? toTimestamp(action.expires_at_ms) : null,
+    ...secretsFor(draft, principal, action),
+  };
+}

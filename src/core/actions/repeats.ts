@@ -1,0 +1,68 @@
+// Catches a model that proposes the same thing again, having lost a reply or been told no.
+import type { ActionState } from '../../api/actions.ts';
+import type { Draft } from '../draft.ts';
+import type { ActionRecord } from '../records.ts';
+import { type Refusable, refuse } from '../refusal.ts';
+
+type Call = Pick<ActionRecord, 'root_run_id' | 'call_hash' | 'business_key'>;
+
+const HOLDS_KEY: ActionState[] = ['pending', 'approved', 'executing', 'submitted', 'unknown'];
+
+const MARKS = {
+  holder: (call: Call) => `holder/${call.business_key}`,
+  keySuccess: (call: Call) => `succeeded/${call.business_key}`,
+  callSuccess: (call: Call) => `succeeded/${call.call_hash}`,
+  successInRun: (call: Call) => `succeeded/${call.root_run_id}/${call.call_hash}`,
+  rejectionInRun: (call: Call) => `rejected/${call.root_run_id}/${call.call_hash}`,
+};
+type Mark = keyof typeof MARKS;
+
+const SUCCESS_MARKS: Mark[] = ['keySuccess', 'callSuccess', 'successInRun'];
+
+// A mark is never removed: it counts only while its action is in a fitting state.
+function marked(draft: Draft, mark: Mark, call: Call, states: ActionState[]): ActionRecord | undefined {
+  const pointer = draft.find('marks', MARKS[mark](call));
+  const action = pointer && draft.get('actions', pointer.action_id);
+  return action && states.includes(action.state) ? action : undefined;
+}
+
+export interface History {
+  /** The last success with the same arguments, or else with the same business key. */
+  previousId: string | null;
+  /** These very arguments succeeded in another run, so a person must agree to a second time. */
+  isRepeat: boolean;
+}
+
+export function checkRepeats(draft: Draft, call: Call): Refusable<History> {
+  const marks = call.business_key === null ? [MARKS.rejectionInRun] : Object.values(MARKS);
+  const markIds = marks.map((idOf) => idOf(call));
+  draft.need('marks', markIds);
+
+  const rejected = marked(draft, 'rejectionInRun', call, ['rejected']);
+  if (rejected) {
+    const facts = { action_id: rejected.id, state: rejected.state };
+    return refuse('already_rejected', `A person rejected this same call in this run, as ${rejected.id}.`, facts);
+  }
+  if (call.business_key === null) return { previousId: null, isRepeat: false };
+
+  const first = marked(draft, 'holder', call, HOLDS_KEY) ?? marked(draft, 'successInRun', call, ['succeeded']);
+  if (first) {
+    const facts = { action_id: first.id, state: first.state };
+    return refuse('duplicate_action', `This repeats the action ${first.id}, whose state is ${first.state}.`, facts);
+  }
+  const same = marked(draft, 'callSuccess', call, ['succeeded']);
+  const previous = same ?? marked(draft, 'keySuccess', call, ['succeeded']);
+  return { previousId: previous?.id ?? null, isRepeat: same !== undefined };
+}
+
+function leave(draft: Draft, mark: Mark, action: ActionRecord): void {
+  draft.put('marks', { tenant_id: draft.tenantId, id: MARKS[mark](action), action_id: action.id });
+}
+
+/** Records an action that was just proposed, rejected or completed. */
+export function remember(draft: Draft, action: ActionRecord): void {
+  if (action.state === 'rejected') leave(draft, 'rejectionInRun', action);
+  else if (action.business_key === null) return;
+  else if (action.state === 'succeeded') for (const mark of SUCCESS_MARKS) leave(draft, mark, action);
+  else if (HOLDS_KEY.includes(action.state)) leave(draft, 'holder', action);
+}

@@ -1,0 +1,91 @@
+// What policy and code together say about a tool.
+import type { MoneyFields, Stage, ToolPolicy } from '../../api/policy.ts';
+import type { FieldError } from '../../api/problem.ts';
+import type { JsonObject } from '../../api/values.ts';
+import { type Amounts, statedAmounts } from '../amounts.ts';
+import type { Draft } from '../draft.ts';
+import { digest } from '../hashing.ts';
+import { argumentErrors } from '../json-schema.ts';
+import { DEFAULT_APPROVAL_SECONDS, currentPolicy } from '../policy.ts';
+import type { RunRecord } from '../records.ts';
+import { type Refusable, refuse } from '../refusal.ts';
+import { SECOND_MS } from '../time.ts';
+import { own } from '../validation.ts';
+
+const DEFAULT_ROLE = 'admin';
+export const DEFAULT_CLAIM_SECONDS = 60;
+
+/** The parts of a `defineTool` that the rules need. */
+export interface ToolCode {
+  /** Of its schema and version. */
+  hash: string;
+  stage: Stage;
+  uniqueBy: string[] | undefined;
+  safeFields: string[] | undefined;
+  money: MoneyFields | undefined;
+  idempotent: boolean;
+  canLookUp: boolean;
+  claimSeconds: number;
+}
+
+export interface Tool {
+  name: string;
+  runsIn: 'bursar' | 'backend';
+  stage: Stage;
+  needsApproval: boolean;
+  role: string;
+  /** The most that one attempt can use. */
+  cost: Amounts;
+  schema: JsonObject | undefined;
+  uniqueBy: string[] | undefined;
+  safeFields: string[];
+  money: MoneyFields | undefined;
+  idempotent: boolean;
+  /** Bursar itself can find out what an unknown attempt did. */
+  reconcilable: boolean;
+  claimMs: number;
+  /** Changes whenever the same arguments could mean something else. */
+  definitionHash: string;
+}
+
+function combine(name: string, entry: ToolPolicy, code: ToolCode | undefined): Tool {
+  const meaning = {
+    stage: code?.stage ?? entry.stage ?? 'live',
+    schema: entry.schema,
+    uniqueBy: entry.unique_by ?? code?.uniqueBy,
+    money: code?.money ?? entry.money,
+  };
+  return {
+    ...meaning,
+    name,
+    runsIn: code ? 'bursar' : 'backend',
+    needsApproval: entry.decision === 'approve',
+    role: entry.role ?? DEFAULT_ROLE,
+    cost: statedAmounts(entry),
+    safeFields: entry.safe_fields ?? code?.safeFields ?? [],
+    idempotent: code ? code.idempotent && entry.idempotent !== false : entry.idempotent === true,
+    reconcilable: code !== undefined && (code.canLookUp || code.idempotent),
+    claimMs: (entry.claim_seconds ?? code?.claimSeconds ?? DEFAULT_CLAIM_SECONDS) * SECOND_MS,
+    definitionHash: digest({ ...meaning, code: code?.hash }),
+  };
+}
+
+export function resolveTool(draft: Draft, run: RunRecord, name: string, code: ToolCode | undefined): Refusable<Tool> {
+  const entry = own(currentPolicy(draft).tools, name);
+  if (!entry) return refuse('tool_not_allowed', `The tool "${name}" is not listed in policy.`);
+  if (entry.decision === 'deny') return refuse('tool_not_allowed', `Policy denies the tool "${name}".`);
+  if (run.tools && !run.tools.includes(name)) return refuse('tool_not_allowed', `This run may not use "${name}".`);
+  if (code && entry.stage && entry.stage !== code.stage) {
+    return refuse('stage_mismatch', `Policy wants "${name}" to be ${entry.stage}, but its code is ${code.stage}.`);
+  }
+  return combine(name, entry, code);
+}
+
+export function toolArgumentErrors(tool: Tool, args: JsonObject): FieldError[] {
+  // Code has already refused the fields that it does not list, so policy's schema only tightens it.
+  if (tool.runsIn === 'bursar') return tool.schema ? argumentErrors(tool.schema, 'as_written', args) : [];
+  return argumentErrors(tool.schema ?? {}, 'closed', args);
+}
+
+export const approvalExpiryMs = (draft: Draft): number =>
+  draft.nowMs + (currentPolicy(draft).approval_seconds ?? DEFAULT_APPROVAL_SECONDS) * SECOND_MS;

@@ -1,0 +1,82 @@
+// The one place where an action changes state.
+import type { ActionState } from '../../api/actions.ts';
+import type { Draft } from '../draft.ts';
+import type { ActionRecord } from '../records.ts';
+import { isOpen, saveRun } from '../run-clock.ts';
+import { wakeRunAwaiting } from '../run-queue.ts';
+import { SECOND_MS } from '../time.ts';
+
+const NEXT_STATES: Record<ActionState, ActionState[]> = {
+  pending: ['approved', 'rejected', 'expired', 'canceled'],
+  approved: ['executing', 'expired', 'canceled'],
+  executing: ['succeeded', 'failed', 'submitted', 'unknown', 'approved'],
+  unknown: ['succeeded', 'failed', 'submitted', 'approved', 'executing'],
+  submitted: ['succeeded', 'failed'],
+  succeeded: ['failed'],
+  failed: [],
+  rejected: [],
+  expired: [],
+  canceled: [],
+};
+
+/** The waits before each time that Bursar asks the provider. After the last, only a person can end the doubt. */
+const LOOKUP_DELAYS_SECONDS = [2, 10, 30, 120, 600, 3600];
+export const MAX_LOOKUPS = LOOKUP_DELAYS_SECONDS.length;
+/** How long the last lookup has to answer, and how often an approved action's job is sent again. */
+const JOB_PATIENCE_MS = 30 * SECOND_MS;
+
+export const canMove = (from: ActionState, to: ActionState): boolean => NEXT_STATES[from].includes(to);
+
+export const isUnclaimed = (action: ActionRecord): boolean => action.state === 'pending' || action.state === 'approved';
+
+/** Whether the action's agent has nothing to do until a person or Bursar moves it on. */
+export function isWaiting({ state, runs_in, due_at_ms }: ActionRecord): boolean {
+  if (runs_in === 'backend') return state === 'pending';
+  return state !== 'submitted' && due_at_ms !== null;
+}
+
+const stopsRunClock = (action: ActionRecord): boolean =>
+  isUnclaimed(action) || (action.state === 'unknown' && (action.runs_in === 'backend' || isWaiting(action)));
+
+/** When time next does something to an action in this state. A claim sets its own deadline. */
+export function nextDueAtMs(action: ActionRecord, nowMs: number): number | null {
+  const isOurs = action.runs_in === 'bursar';
+  if (action.state === 'approved' && isOurs) return Math.min(action.expires_at_ms, nowMs + JOB_PATIENCE_MS);
+  if (isUnclaimed(action)) return action.expires_at_ms;
+  if (!isOurs || (action.state !== 'unknown' && action.state !== 'submitted')) return null;
+  const delaySeconds = LOOKUP_DELAYS_SECONDS[MAX_LOOKUPS - action.lookups_left];
+  return nowMs + (delaySeconds === undefined ? JOB_PATIENCE_MS : delaySeconds * SECOND_MS);
+}
+
+/** Saves an action, and keeps its run's clock and its waiting agent in step. */
+export function saveAction(draft: Draft, action: ActionRecord): ActionRecord {
+  draft.put('actions', action);
+  const run = draft.get('runs', action.run_id);
+  const waits = stopsRunClock(action);
+  if (isOpen(run) && waits !== run.waiting_ids.includes(action.id)) {
+    const waiting_ids = waits ? [...run.waiting_ids, action.id] : run.waiting_ids.filter((id) => id !== action.id);
+    saveRun(draft, { ...run, waiting_ids });
+  }
+  if (!isWaiting(action)) wakeRunAwaiting(draft, action.root_run_id, action.id);
+  return action;
+}
+
+export function emitAction(draft: Draft, type: string, action: ActionRecord, data?: object): void {
+  const { id, run_id, tool, stage, reason } = action;
+  draft.emit(`action.${type}`, { run_id, action_id: id }, { tool, stage, reason: reason ?? undefined, ...data });
+}
+
+export function moveAction(
+  draft: Draft,
+  action: ActionRecord,
+  change: Partial<ActionRecord> & { state: ActionState },
+  eventData?: object,
+): ActionRecord {
+  if (!canMove(action.state, change.state)) throw new Error(`${action.id}: ${action.state} to ${change.state}`);
+  const moved = { ...action, reason: null, ...change };
+  moved.due_at_ms = change.due_at_ms ?? nextDueAtMs(moved, draft.nowMs);
+  const isRetry = moved.state === 'approved' && action.state !== 'pending';
+  emitAction(draft, isRetry ? 'not_executed' : moved.state, moved, eventData);
+  if (moved.state === 'approved' && moved.runs_in === 'bursar') draft.enqueue('execute', moved.id);
+  return saveAction(draft, moved);
+}

@@ -1,0 +1,92 @@
+// Decides one command against one tenant's state. Pure: the result is what to write.
+import { type Changes, Draft, type Environment, type State } from './draft.ts';
+import type { NewEvent } from './events.ts';
+import { type Caller, type Principal, actorName, authenticate, authorize } from './identity.ts';
+import { SETTINGS_ID } from './policy.ts';
+import { type Receipt, firstAnswer, keepAnswer } from './receipts.ts';
+import type { Job, Key } from './records.ts';
+import { type Refusable, type Refusal, isRefusal, notFound } from './refusal.ts';
+import { type CommandInput, type CommandName, RULES, type Rule } from './rules.ts';
+import { updateClocks } from './run-clock.ts';
+
+export interface Command<Name extends CommandName = CommandName> {
+  name: Name;
+  tenantId: string;
+  caller: Caller;
+  input: CommandInput<Name>;
+  receipt?: Receipt;
+  traceId?: string;
+}
+
+export interface Decision {
+  result: Refusable<unknown>;
+  changes: Changes;
+  events: NewEvent[];
+  jobs: Job[];
+}
+
+/** The fields that many commands share. */
+interface Common {
+  tenant?: string;
+  tool?: string;
+  run_id?: string;
+  action_id?: string;
+  reservation_id?: string;
+}
+
+/** The records that a command is sure to read. A rule asks for the rest as it finds out which they are. */
+export function needs({ caller, input, receipt }: { caller: Caller; input: unknown; receipt?: Receipt }): Key[] {
+  const { run_id, action_id, reservation_id } = input as Common;
+  const keys: Key[] = [{ table: 'settings', id: SETTINGS_ID }];
+  if (caller.kind === 'token') keys.push({ table: 'credentials', id: caller.credentialId });
+  if (receipt) keys.push({ table: 'receipts', id: receipt.id });
+  if (run_id) keys.push({ table: 'runs', id: run_id });
+  if (action_id) keys.push({ table: 'actions', id: action_id });
+  if (reservation_id) keys.push({ table: 'reservations', id: reservation_id });
+  return keys;
+}
+
+function answer(draft: Draft, command: Command, principal: Principal): Refusable<unknown> {
+  const rule = RULES[command.name] as Rule<unknown, unknown>;
+  const { input, receipt } = command;
+  const forbidden = authorize(principal, rule.by);
+  if (forbidden) return forbidden;
+  if (((input as Common).tenant ?? draft.tenantId) !== draft.tenantId) return notFound('tenant');
+  if (!receipt) return rule.apply(draft, input, principal);
+
+  const first = firstAnswer(draft, receipt, principal);
+  if (first !== undefined) return isRefusal(first) ? first : (rule.checkReplay?.(draft, input, first) ?? first);
+  const result = rule.apply(draft, input, principal);
+  keepAnswer(draft, receipt, principal, result, rule.secret === true);
+  return result;
+}
+
+/** A denial belongs in the timeline of what it was about, even when it came before the rule looked that up. */
+function recordDenial(draft: Draft, { name, input }: Command, { problem, evidence }: Refusal): void {
+  const { tool, run_id, action_id } = input as Common;
+  const action = action_id === undefined ? null : draft.find('actions', action_id);
+  const run = run_id === undefined ? null : draft.find('runs', run_id);
+  const subject = { run_id: (action?.run_id ?? run?.id) || null, action_id: action?.id, ...draft.subject };
+  const policy_version = draft.get('settings', SETTINGS_ID).policy_version;
+  const about = { command: name, tool: tool ?? action?.tool, policy_version };
+  draft.emit('request.denied', subject, { ...about, code: problem.code, ...evidence });
+}
+
+function run(draft: Draft, command: Command): Refusable<unknown> {
+  const principal = authenticate(draft, command.caller);
+  if (isRefusal(principal)) return principal;
+  if (command.name !== 'createTenant' && !draft.find('settings', SETTINGS_ID)) return notFound('tenant');
+  draft.actor = actorName(principal);
+  const result = answer(draft, command, principal);
+  if (isRefusal(result) && result.evidence) recordDenial(draft, command, result);
+  updateClocks(draft);
+  return result;
+}
+
+/** Throws `NotLoaded`, having changed nothing, if it needs records that `state` lacks. */
+export function decide(state: State, command: Command, environment: Environment): Decision {
+  const draft = new Draft(state, command.tenantId, environment);
+  const result = run(draft, command);
+  if (command.traceId) for (const event of draft.events) event.data.trace_id = command.traceId;
+  return { result, changes: draft.changes, events: draft.events, jobs: draft.jobs };
+}

@@ -1,0 +1,30 @@
+// The event chain: each hash covers its event and, through the previous hash, all before it.
+import type { Event } from '../api/events.ts';
+import { canonical, sha256 } from './hashing.ts';
+
+export type NewEvent = Omit<Event, 'seq' | 'at' | 'hash'>;
+
+export interface ChainHead {
+  seq: number;
+  hash: string;
+}
+
+/** The chain starts from the tenant's id, so that one tenant's log cannot stand in for another's. */
+export const chainStart = (tenantId: string): ChainHead => ({ seq: 0, hash: sha256(tenantId) });
+
+export function appendEvent(head: ChainHead, at: string, event: NewEvent): Event {
+  const { type, actor, run_id, action_id, data } = event;
+  const body = { seq: head.seq + 1, at, type, actor, run_id, action_id, data };
+  return Object.assign(body, { hash: sha256(head.hash + canonical(body)) });
+}
+
+/** Checks a tenant's events from the first. Returns the seq of the first one that is altered or missing. */
+export function findChainBreak(tenantId: string, events: Iterable<Event>): number | undefined {
+  let head = chainStart(tenantId);
+  for (const event of events) {
+    const expected = appendEvent(head, event.at, event);
+    if (event.seq !== expected.seq || event.hash !== expected.hash) return expected.seq;
+    head = expected;
+  }
+  return undefined;
+}

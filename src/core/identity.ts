@@ -1,0 +1,113 @@
+// Who is acting, and what each kind of caller may reach.
+import { TENANT_ID_PATTERN } from '../api/values.ts';
+import type { Draft } from './draft.ts';
+import { sha256 } from './hashing.ts';
+import type { CredentialKind, CredentialRecord, MemberRecord, RunRecord } from './records.ts';
+import { type Refusable, Refusal, refuse } from './refusal.ts';
+import { problem } from '../api/problem.ts';
+
+/** Who a command says it is from. Only a token needs checking: the runtime vouches for the rest. */
+export type Caller =
+  | { kind: 'admin' | 'system' }
+  | { kind: 'token'; credentialId: string; tokenHash: string }
+  | { kind: 'host'; runId: string; lease: number };
+
+export type Principal =
+  | { kind: 'admin' | 'system' }
+  | { kind: 'service'; credential: CredentialRecord }
+  | { kind: 'member' | 'link'; credential: CredentialRecord; member: MemberRecord }
+  | { kind: 'run'; runId: string }
+  | { kind: 'host'; runId: string; lease: number };
+
+/** A kind of principal, or a member who holds a role. */
+export type Permission = Principal['kind'] | 'role:admin' | 'role:operator';
+
+export const UNAUTHENTICATED = new Refusal(
+  problem('unauthenticated', 'The credential is missing, unknown, expired or revoked.'),
+  null,
+);
+
+// A token names its tenant, so that it can be checked under that tenant's lock like any other record.
+const TOKEN_PATTERN = /^bursar_[a-z]+\.([^.]+)\.[\w-]+$/;
+
+function identify(token: string): Extract<Caller, { kind: 'token' }> {
+  const tokenHash = sha256(token);
+  return { kind: 'token', credentialId: `key_${tokenHash.slice(0, 24)}`, tokenHash };
+}
+
+export function readToken(token: string): { tenantId: string; caller: Caller } | undefined {
+  const tenantId = TOKEN_PATTERN.exec(token)?.[1];
+  return tenantId && TENANT_ID_PATTERN.test(tenantId) ? { tenantId, caller: identify(token) } : undefined;
+}
+
+export function mintCredential(
+  draft: Draft,
+  kind: CredentialKind,
+  holder: { member?: MemberRecord; runId?: string; expiresAtMs?: number },
+): { id: string; token: string } {
+  const token = `bursar_${kind}.${draft.tenantId}.${draft.environment.newSecret()}`;
+  const { credentialId: id, tokenHash } = identify(token);
+  draft.put('credentials', {
+    tenant_id: draft.tenantId,
+    id,
+    kind,
+    token_hash: tokenHash,
+    member_id: holder.member?.id ?? null,
+    member_generation: holder.member?.generation ?? null,
+    run_id: holder.runId ?? null,
+    revoked: false,
+    created_at_ms: draft.nowMs,
+    expires_at_ms: holder.expiresAtMs ?? null,
+  });
+  return { id, token };
+}
+
+export function findMember(draft: Draft, id: string): MemberRecord | null {
+  const member = draft.find('members', id);
+  return member?.removed === false ? member : null;
+}
+
+export function authenticate(draft: Draft, caller: Caller): Refusable<Principal> {
+  if (caller.kind !== 'token') return caller;
+  const credential = draft.find('credentials', caller.credentialId);
+  if (credential?.token_hash !== caller.tokenHash || credential.revoked) return UNAUTHENTICATED;
+  if (credential.expires_at_ms !== null && draft.nowMs >= credential.expires_at_ms) return UNAUTHENTICATED;
+  if (credential.run_id !== null) return { kind: 'run', runId: credential.run_id };
+  if (credential.member_id === null) return { kind: 'service', credential };
+  const member = findMember(draft, credential.member_id);
+  if (member?.generation !== credential.member_generation) return UNAUTHENTICATED;
+  return { kind: credential.kind === 'link' ? 'link' : 'member', credential, member };
+}
+
+export const hasRole = (principal: Principal, role: string): boolean =>
+  principal.kind === 'member' && principal.member.roles.includes(role);
+
+const HOLDERS: Record<Permission, string | undefined> = {
+  admin: 'the admin token',
+  service: 'a service key',
+  member: 'a member',
+  'role:admin': 'a member with the role "admin"',
+  'role:operator': 'a member with the role "operator"',
+  run: 'a run token',
+  link: 'a sign-in link',
+  host: undefined,
+  system: undefined,
+};
+
+export function authorize(principal: Principal, allowed: Permission[]): Refusal | undefined {
+  if (allowed.includes(principal.kind)) return undefined;
+  if (allowed.some((entry) => entry.startsWith('role:') && hasRole(principal, entry.slice(5)))) return undefined;
+  return refuse('forbidden', `This call needs ${allowed.flatMap((entry) => HOLDERS[entry] ?? []).join(' or ')}.`);
+}
+
+export function actorName(principal: Principal): string {
+  if ('member' in principal) return `member:${principal.member.id}`;
+  if ('runId' in principal) return `${principal.kind}:${principal.runId}`;
+  return principal.kind === 'service' ? `service:${principal.credential.id}` : principal.kind;
+}
+
+/** A run token reaches its one run, and a hosted agent its run tree. */
+export function canReach(principal: Principal, run: RunRecord): boolean {
+  if (principal.kind === 'run') return run.id === principal.runId;
+  return principal.kind !== 'host' || (run.ancestor_ids[0] ?? run.id) === principal.runId;
+}

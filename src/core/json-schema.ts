@@ -1,0 +1,93 @@
+// Validates tool arguments against the JSON Schemas in policy, with no coercion and no defaults.
+import { Ajv2020, type ErrorObject, type ValidateFunction } from 'ajv/dist/2020.js';
+import formats from 'ajv-formats';
+import { LRUCache } from 'lru-cache';
+import type { FieldError } from '../api/problem.ts';
+import type { Json, JsonObject } from '../api/values.ts';
+import { REQUIRED_FIELD, UNKNOWN_FIELD, fieldName } from './validation.ts';
+
+const isObject = (value: Json | undefined): value is JsonObject =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+const mapValues = (map: JsonObject, change: (value: Json) => Json): JsonObject =>
+  Object.fromEntries(Object.entries(map).map(([key, value]) => [key, change(value)]));
+
+/** Makes a schema refuse, at every depth, the fields that it does not list. */
+function closed(schema: Json): Json {
+  const body = closedInside(schema === true ? {} : schema);
+  return isObject(body) ? { ...body, unevaluatedProperties: false } : body;
+}
+
+// A branch such as `allOf` lists only some of an object's fields, so the branch itself stays open.
+function closedInside(schema: Json): Json {
+  if (!isObject(schema)) return schema;
+  const result: JsonObject = {};
+  for (const [keyword, value] of Object.entries(schema)) {
+    if (keyword === 'additionalProperties' && value !== false) continue;
+    result[keyword] = closedKeyword(keyword, value);
+  }
+  if (schema.type === 'array') result.items ??= closed({});
+  return result;
+}
+
+function closedKeyword(keyword: string, value: Json): Json {
+  if (keyword === 'items') return closed(value);
+  if (keyword === 'then' || keyword === 'else') return closedInside(value);
+  if (Array.isArray(value)) {
+    if (keyword === 'prefixItems') return value.map(closed);
+    return ['allOf', 'anyOf', 'oneOf'].includes(keyword) ? value.map(closedInside) : value;
+  }
+  if (!isObject(value)) return value;
+  if (keyword === 'properties' || keyword === 'patternProperties') return mapValues(value, closed);
+  return ['$defs', 'definitions', 'dependentSchemas'].includes(keyword) ? mapValues(value, closedInside) : value;
+}
+
+const newAjv = (validateSchema: boolean): Ajv2020 =>
+  formats.default(
+    new Ajv2020({ strictTypes: false, strictTuples: false, ownProperties: true, logger: false, validateSchema }),
+  ) as Ajv2020;
+
+const schemaChecker = newAjv(true);
+const validators = new LRUCache<string, ValidateFunction>({ max: 2000 });
+
+export type Strictness = 'closed' | 'as_written';
+
+function compile({ $schema: _dialect, ...schema }: JsonObject, strictness: Strictness): ValidateFunction {
+  const key = strictness + JSON.stringify(schema);
+  let validate = validators.get(key);
+  if (!validate) {
+    // An instance each, so that one tenant's `$id` is never visible to another's `$ref`.
+    validate = newAjv(false).compile(strictness === 'closed' ? (closed(schema) as JsonObject) : schema);
+    validators.set(key, validate);
+  }
+  return validate;
+}
+
+/** Says what is wrong with a schema, if anything. */
+export function schemaFlaw(schema: JsonObject): string | undefined {
+  // An asynchronous validator returns a promise, which would read as a pass.
+  if ('$async' in schema) return '$async is not supported';
+  try {
+    const { $schema: _dialect, ...body } = schema;
+    if (schemaChecker.validateSchema(body) !== true) return schemaChecker.errorsText(undefined, { dataVar: 'schema' });
+    compile(schema, 'closed');
+    return undefined;
+  } catch (error) {
+    return (error as Error).message;
+  }
+}
+
+function describeError({ instancePath, params, message = 'is not valid' }: ErrorObject): FieldError {
+  const path = ['arguments', ...instancePath.split('/').slice(1)];
+  const { missingProperty, additionalProperty, unevaluatedProperty, allowedValue, allowedValues } = params;
+  const unknown: string | undefined = additionalProperty ?? unevaluatedProperty;
+  if (unknown !== undefined) return { field: fieldName([...path, unknown]), message: UNKNOWN_FIELD };
+  if (missingProperty !== undefined) return { field: fieldName([...path, missingProperty]), message: REQUIRED_FIELD };
+  const allowed: Json | undefined = allowedValue ?? allowedValues;
+  return { field: fieldName(path), message: allowed === undefined ? message : `${message} ${JSON.stringify(allowed)}` };
+}
+
+export function argumentErrors(schema: JsonObject, strictness: Strictness, args: JsonObject): FieldError[] {
+  const validate = compile(schema, strictness);
+  return validate(args) ? [] : (validate.errors ?? []).map(describeError);
+}

@@ -1,0 +1,47 @@
+import type { ModelPrice, Policy } from '../../api/policy.ts';
+import type { Usage } from '../../api/reservations.ts';
+import type { Amounts } from '../amounts.ts';
+import { type Refusable, refuse } from '../refusal.ts';
+import { own } from '../validation.ts';
+import { builtInPrices } from './built-in.ts';
+import { type PriceList, type Rates, TOKEN_KINDS, type TokenKind } from './rates.ts';
+import { boundCost, parseRate, tierFor, usageCost } from './rates.ts';
+
+export interface ModelCall {
+  policy: Policy;
+  model: string;
+  serviceTier: string | null;
+  atMs: number;
+}
+
+const STANDARD_TIERS = ['default', 'standard', 'auto'];
+
+function policyPrices(price: ModelPrice): PriceList {
+  const tiers = (price.tiers ?? []).map((tier): [number, ModelPrice] => [tier.above_input_tokens, tier]);
+  return (inputTokens) => {
+    const listed = tierFor(price, tiers, inputTokens);
+    const rates: Rates = {};
+    for (const kind of TOKEN_KINDS) {
+      if (listed[kind] !== undefined) rates[kind] = parseRate(listed[kind]);
+    }
+    return rates;
+  };
+}
+
+function price(call: ModelCall, tokens: number, cost: (prices: PriceList) => bigint | TokenKind): Refusable<Amounts> {
+  const tier = call.serviceTier === null || STANDARD_TIERS.includes(call.serviceTier) ? null : call.serviceTier;
+  const entry = tier === null ? call.model : `${call.model}@${tier}`;
+  const override = own(call.policy.prices, entry);
+  const prices = override ? policyPrices(override) : builtInPrices(call.model, tier, call.atMs);
+  if (!prices) return refuse('not_priced', `The model "${entry}" has no known price. Add it to the policy's prices.`);
+  const usd = cost(prices);
+  if (typeof usd === 'string') return refuse('not_priced', `The model "${entry}" has no price for ${usd} tokens.`);
+  return { usd: String(usd), tokens: String(tokens), model_calls: '1' };
+}
+
+/** The most that a call of this size can cost. */
+export const priceBound = (call: ModelCall, inputTokens: number, maxOutputTokens: number): Refusable<Amounts> =>
+  price(call, inputTokens + maxOutputTokens, (prices) => boundCost(prices, inputTokens, maxOutputTokens));
+
+export const priceUsage = (call: ModelCall, usage: Usage): Refusable<Amounts> =>
+  price(call, usage.input_tokens + usage.output_tokens, (prices) => usageCost(prices, usage));

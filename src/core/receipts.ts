@@ -1,0 +1,56 @@
+// Idempotency: a repeated request gets its first answer again.
+import type { JsonObject } from '../api/values.ts';
+import type { Draft } from './draft.ts';
+import { digest, sha256 } from './hashing.ts';
+import type { Principal } from './identity.ts';
+import type { Answer } from './records.ts';
+import { type Refusable, Refusal, isRefusal, refuse } from './refusal.ts';
+
+export interface Receipt {
+  id: string;
+  fingerprint: string;
+}
+
+/** A key is scoped to its route: the operation, and the values in its path. */
+export function receiptFor(route: string[], key: string, request: object): Receipt {
+  return { id: sha256(JSON.stringify([...route, key])).slice(0, 32), fingerprint: digest(request).slice(0, 32) };
+}
+
+// Members see different things, so one member's answer is never replayed to another caller.
+function fingerprintFor(receipt: Receipt, principal: Principal): string {
+  if (principal.kind === 'member') return `${receipt.fingerprint}/${principal.member.id}`;
+  return principal.kind === 'run' ? `${receipt.fingerprint}:run` : receipt.fingerprint;
+}
+
+const payloadId = (receipt: Receipt): string => `receipt/${receipt.id}`;
+
+/** Undefined when the request is new. */
+export function firstAnswer(draft: Draft, receipt: Receipt, principal: Principal): Refusable<unknown> {
+  const kept = draft.find('receipts', receipt.id);
+  if (!kept) return undefined;
+  if (kept.fingerprint !== fingerprintFor(receipt, principal)) {
+    return refuse('idempotency_mismatch', 'This idempotency_key was already used with a different request.');
+  }
+  const answer = kept.answer ?? (draft.get('payloads', payloadId(receipt)).value as JsonObject & Answer);
+  return 'problem' in answer ? new Refusal(answer.problem, null) : answer.result;
+}
+
+/** Denials by budget or policy are answers too. A mistake or a wrong state leaves the key unused. */
+export function keepAnswer(
+  draft: Draft,
+  receipt: Receipt,
+  principal: Principal,
+  result: unknown,
+  secret: boolean,
+): void {
+  if (isRefusal(result) && result.problem.status !== 402 && result.problem.status !== 403) return;
+  const answer: Answer = isRefusal(result) ? { problem: result.problem } : { result };
+  if (secret) draft.putPayload(payloadId(receipt), answer);
+  draft.put('receipts', {
+    tenant_id: draft.tenantId,
+    id: receipt.id,
+    fingerprint: fingerprintFor(receipt, principal),
+    answer: secret ? null : answer,
+    created_at_ms: draft.nowMs,
+  });
+}

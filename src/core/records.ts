@@ -1,0 +1,209 @@
+// The stored state. Each record is plain JSON whose fields are its table's columns.
+import type { ActionState } from '../api/actions.ts';
+import type { Window } from '../api/budgets.ts';
+import type { Limits, Policy, Stage } from '../api/policy.ts';
+import type { Problem } from '../api/problem.ts';
+import type { ReservationState } from '../api/reservations.ts';
+import type { RunStatus } from '../api/runs.ts';
+import type { JsonObject, Labels, Unit } from '../api/values.ts';
+import type { Amounts } from './amounts.ts';
+
+interface Keyed {
+  tenant_id: string;
+  id: string;
+}
+
+/** A record that time alone can change. The sweeper ticks it at `due_at_ms`. */
+interface Timed extends Keyed {
+  created_at_ms: number;
+  due_at_ms: number | null;
+}
+
+export interface SettingsRecord extends Keyed {
+  time_zone: string;
+  policy_version: number;
+  budget_names: string[];
+  created_at_ms: number;
+}
+
+export interface MemberRecord extends Keyed {
+  roles: string[];
+  removed: boolean;
+  /** Rises with each removal, so that adding the member again does not revive their old keys. */
+  generation: number;
+}
+
+export type CredentialKind = 'service' | 'member' | 'run' | 'link' | 'session';
+
+export interface CredentialRecord extends Keyed {
+  kind: CredentialKind;
+  token_hash: string;
+  member_id: string | null;
+  member_generation: number | null;
+  run_id: string | null;
+  revoked: boolean;
+  created_at_ms: number;
+  expires_at_ms: number | null;
+}
+
+export interface PolicyRecord extends Keyed {
+  document: Policy;
+  created_at_ms: number;
+}
+
+export interface BudgetRecord extends Keyed {
+  unit: Unit;
+  limit_amount: string;
+  period: Window;
+  match_labels: Labels;
+  each_label: string | null;
+}
+
+/** What one run tree, or one allowance of a budget in one window, has used. */
+export interface BalanceRecord extends Keyed {
+  settled: Amounts;
+  reserved: Amounts;
+  /** How many reservations are still `reserved`. */
+  in_flight: number;
+}
+
+export interface OperationRecord extends Keyed {
+  attempts: number;
+}
+
+export interface Hosting {
+  /** Numbers each worker's hold on the run. */
+  lease: number;
+  phase: 'queued' | 'leased' | 'saved';
+  /** When the lease lapses, or when a queued run's job is sent again. */
+  due_at_ms: number | null;
+  /** The actions that the saved agent waits for. */
+  awaited_ids: string[];
+  lapses: number;
+}
+
+export type OpenStatus = Extract<RunStatus, 'running' | 'suspended'>;
+
+export interface RunRecord extends Timed {
+  agent: string;
+  user_id: string | null;
+  labels: Labels;
+  /** From the root down to the parent. */
+  ancestor_ids: string[];
+  limits: Required<Limits>;
+  tools: string[] | null;
+  status: RunStatus;
+  reason: string | null;
+  /** Active time up to `since_ms`. More accrues only while `ticking`. */
+  active_ms: number;
+  since_ms: number;
+  ticking: boolean;
+  /** Its actions that wait for a person, a claim or reconciliation. */
+  waiting_ids: string[];
+  open_children: Record<string, OpenStatus>;
+  hosting: Hosting | null;
+}
+
+export interface ReservationRecord extends Timed {
+  run_id: string | null;
+  action_id: string | null;
+  labels: Labels;
+  state: ReservationState;
+  estimate: Amounts;
+  actual: Amounts | null;
+  balance_ids: string[];
+  model: string | null;
+  service_tier: string | null;
+  policy_version: number;
+  provider_request_id: string | null;
+}
+
+export interface ActionRecord extends Timed {
+  run_id: string;
+  root_run_id: string;
+  tool: string;
+  runs_in: 'bursar' | 'backend';
+  stage: Stage;
+  hash: string;
+  definition_hash: string;
+  /** Of the tool and arguments alone, to recognise the same call in another action. */
+  call_hash: string;
+  business_key: string | null;
+  resources: string[];
+  initiator: string | null;
+  role: string | null;
+  previous_action_id: string | null;
+  state: ActionState;
+  reason: string | null;
+  decided_by: string[];
+  /** When the proposal or its approval lapses. */
+  expires_at_ms: number;
+  attempt: number;
+  /** The attempts' reservations that have not ended. */
+  reservation_ids: string[];
+  /** An attempt may have had an effect, so the action can no longer be approved, canceled or expired. */
+  in_doubt: boolean;
+  /** How many more times Bursar will ask the provider what happened. */
+  lookups_left: number;
+  payload_ids: string[];
+}
+
+export interface ApprovalRecord extends Keyed {
+  action_id: string;
+  member_id: string;
+  member_generation: number;
+  decision: 'approve' | 'reject';
+  hash: string;
+  created_at_ms: number;
+}
+
+/** Points from a business key or a call's hash to the last action that had it. */
+export interface MarkRecord extends Keyed {
+  action_id: string;
+}
+
+/** Private data. The store encrypts `value`. */
+export interface PayloadRecord extends Keyed {
+  value: JsonObject;
+  created_at_ms: number;
+}
+
+export type Answer = { result: unknown } | { problem: Problem };
+
+export interface ReceiptRecord extends Keyed {
+  fingerprint: string;
+  /** Null when the answer is private, and so kept as a payload. */
+  answer: Answer | null;
+  created_at_ms: number;
+}
+
+export interface Records {
+  settings: SettingsRecord;
+  members: MemberRecord;
+  credentials: CredentialRecord;
+  policies: PolicyRecord;
+  budgets: BudgetRecord;
+  balances: BalanceRecord;
+  operations: OperationRecord;
+  runs: RunRecord;
+  reservations: ReservationRecord;
+  actions: ActionRecord;
+  approvals: ApprovalRecord;
+  marks: MarkRecord;
+  payloads: PayloadRecord;
+  receipts: ReceiptRecord;
+}
+
+export type Table = keyof Records;
+export type TimedTable = 'runs' | 'reservations' | 'actions';
+
+export interface Key {
+  table: Table;
+  id: string;
+}
+
+export interface Job {
+  type: 'host' | 'execute' | 'reconcile';
+  tenant_id: string;
+  id: string;
+}

@@ -1,0 +1,83 @@
+// Every command: who may send it, and the rule that decides it.
+import { createKey, createSignInLink, putMember, removeMember, revokeKey, signIn, signOut } from './access.ts';
+import { checkClaimIsLive, claim } from './actions/claim.ts';
+import { decideAction } from './actions/decision.ts';
+import { tickAction } from './actions/lapse.ts';
+import { reportOutcome, resolveAction } from './actions/outcome.ts';
+import { checkProposalReplay, propose } from './actions/propose.ts';
+import { createTenant, deleteBudget, putBudget, putPolicy } from './configuration.ts';
+import type { Draft } from './draft.ts';
+import { endLease, renewLease, takeLease, tickRun } from './hosting.ts';
+import type { Permission, Principal } from './identity.ts';
+import type { TimedTable } from './records.ts';
+import type { Refusable, Refusal } from './refusal.ts';
+import { markUnknown, release, reserve, resolveReservation, settle, tickReservation } from './reservations.ts';
+import { cancelRun, finishRun, startRun } from './runs.ts';
+
+export interface Rule<Input, Result> {
+  by: Permission[];
+  apply(draft: Draft, input: Input, principal: Principal): Refusable<Result>;
+  /** Its answer holds a token or a private payload, so a copy for repeats is kept encrypted. */
+  secret?: true;
+  /** It stops or accounts for work, so a full queue still takes it. */
+  brake?: true;
+  /** Refuses a repeat whose first answer is no longer safe to give. */
+  checkReplay?(draft: Draft, input: Input, first: Result): Refusal | undefined;
+}
+
+const rule = <Input, Result>(
+  by: Permission[],
+  apply: (draft: Draft, input: Input, principal: Principal) => Refusable<Result>,
+  traits?: Omit<Rule<NoInfer<Input>, NoInfer<Result>>, 'by' | 'apply'>,
+): Rule<Input, Result> => ({ by, apply, ...traits });
+
+/** Lets time act on a record, if it is still due. */
+function tick(draft: Draft, { table, id }: { table: TimedTable; id: string }): null {
+  if (draft.nowMs < (draft.get(table, id).due_at_ms ?? Infinity)) return null;
+  if (table === 'runs') tickRun(draft, draft.get(table, id));
+  else if (table === 'actions') tickAction(draft, draft.get(table, id));
+  else tickReservation(draft, draft.get(table, id));
+  return null;
+}
+
+const ADMINS: Permission[] = ['admin', 'role:admin'];
+const BACKENDS: Permission[] = ['service', 'host'];
+
+export const RULES = {
+  createTenant: rule(['admin'], createTenant),
+  putPolicy: rule(ADMINS, putPolicy),
+  putBudget: rule(ADMINS, putBudget),
+  deleteBudget: rule(ADMINS, deleteBudget),
+  putMember: rule(ADMINS, putMember, { brake: true }),
+  removeMember: rule(ADMINS, removeMember, { brake: true }),
+  createKey: rule(ADMINS, createKey, { secret: true }),
+  revokeKey: rule(ADMINS, revokeKey, { brake: true }),
+  createSignInLink: rule(ADMINS, createSignInLink, { secret: true }),
+  signIn: rule(['link'], signIn, { secret: true }),
+  signOut: rule(['member'], signOut),
+
+  startRun: rule([...BACKENDS, 'role:operator'], startRun, { secret: true }),
+  cancelRun: rule([...BACKENDS, 'role:operator', 'role:admin'], cancelRun, { brake: true }),
+  finishRun: rule(BACKENDS, finishRun, { brake: true }),
+
+  reserve: rule(BACKENDS, reserve),
+  settle: rule(BACKENDS, settle, { brake: true }),
+  release: rule(BACKENDS, release, { brake: true }),
+  markUnknown: rule(BACKENDS, markUnknown, { brake: true }),
+  resolveReservation: rule(['role:admin'], resolveReservation),
+
+  propose: rule([...BACKENDS, 'run'], propose, { secret: true, checkReplay: checkProposalReplay }),
+  decide: rule(['member'], decideAction, { secret: true }),
+  claim: rule([...BACKENDS, 'system'], claim, { secret: true, checkReplay: checkClaimIsLive }),
+  reportOutcome: rule([...BACKENDS, 'system'], reportOutcome, { secret: true, brake: true }),
+  resolveAction: rule(['role:admin'], resolveAction, { secret: true }),
+
+  takeLease: rule(['system'], takeLease),
+  renewLease: rule(['system'], renewLease, { brake: true }),
+  endLease: rule(['system'], endLease, { brake: true }),
+  tick: rule(['system'], tick),
+};
+
+export type CommandName = keyof typeof RULES;
+export type CommandInput<Name extends CommandName> = Parameters<(typeof RULES)[Name]['apply']>[1];
+export type CommandResult<Name extends CommandName> = Exclude<ReturnType<(typeof RULES)[Name]['apply']>, Refusal>;
