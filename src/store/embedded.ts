@@ -1,0 +1,110 @@
+// PGlite, made durable and safe from a second process.
+import { randomBytes } from 'node:crypto';
+import fs from 'node:fs';
+import path from 'node:path';
+import { type Extension, PGlite } from '@electric-sql/pglite';
+import { tryLock } from 'fs-native-extensions';
+import type { Sql } from '../api/definitions.ts';
+import { MINUTE_MS } from '../core/time.ts';
+import { type Database, sqlOn } from './database.ts';
+import { createOnce, syncPath } from './durable-files.ts';
+
+const MAINTENANCE_INTERVAL_MS = 5 * MINUTE_MS;
+
+export interface Secrets {
+  adminToken: string;
+  secret: string;
+}
+
+/** The parts of Emscripten's file system that are patched. They are internal, so PGlite's version is pinned. */
+interface NodeFileSystem {
+  stream_ops: { fsync?: (stream: { nfd?: number; node: unknown }) => number };
+  realPath(node: unknown): string;
+}
+
+// As shipped, PGlite's fsync does nothing. This runs before start-up, so that crash recovery is durable too.
+const realFsync: Extension = {
+  name: 'real-fsync',
+  setup(_database, options) {
+    const patch = ({ NODEFS: files }: { NODEFS: NodeFileSystem }): void => {
+      files.stream_ops.fsync = ({ nfd, node }) => {
+        if (nfd === undefined) syncPath(files.realPath(node));
+        else fs.fsyncSync(nfd);
+        return 0;
+      };
+    };
+    return Promise.resolve({ emscriptenOpts: { ...options, preRun: [...(options.preRun ?? []), patch] } });
+  },
+};
+
+const DURABLE_PARAMETERS = [
+  ...PGlite.defaultStartParams.filter((parameter) => parameter !== '-F'),
+  ...['fsync=on', 'wal_sync_method=fsync'].flatMap((setting) => ['-c', setting]),
+];
+
+/** The operating system drops this lock when the process dies, so it is never stale. */
+function lockFolder(folder: string): number {
+  fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
+  const descriptor = fs.openSync(path.join(folder, 'lock'), 'a', 0o600);
+  if (tryLock(descriptor)) return descriptor;
+  fs.closeSync(descriptor);
+  throw new Error(
+    `Another process is using the embedded database in ${folder}. Stop it, or set DATABASE_URL to share one.`,
+  );
+}
+
+async function keepSecrets(folder: string): Promise<Secrets> {
+  const file = path.join(folder, 'secrets.json');
+  await createOnce(file, (scratch) => {
+    const secrets: Secrets = { adminToken: randomBytes(32).toString('hex'), secret: randomBytes(32).toString('hex') };
+    fs.writeFileSync(scratch, `${JSON.stringify(secrets, null, 2)}\n`, { mode: 0o600 });
+  });
+  return JSON.parse(fs.readFileSync(file, 'utf8')) as Secrets;
+}
+
+async function start(folder: string): Promise<PGlite> {
+  const dataDir = path.join(folder, 'data');
+  await createOnce(dataDir, async (scratch) => {
+    fs.mkdirSync(scratch, { mode: 0o700 });
+    await (await PGlite.create(scratch)).close();
+  });
+  return PGlite.create(dataDir, { startParams: DURABLE_PARAMETERS, extensions: { realFsync } });
+}
+
+function share(pglite: PGlite): Database['connect'] {
+  const sql: Sql = async <Row>(statement: string, values?: unknown[]) => {
+    if (values?.length) return (await pglite.query<Row>(statement, values)).rows;
+    return (await pglite.exec(statement)).flatMap(({ rows }) => rows as Row[]);
+  };
+  // There is one connection, so borrowers take turns.
+  let turn: Promise<unknown> = Promise.resolve();
+  return (work) => {
+    const result = turn.then(() => work(sql));
+    turn = result.catch(() => pglite.exec('rollback').catch(() => {}));
+    return result;
+  };
+}
+
+export async function openEmbedded(dataDir: string): Promise<Database & { keptSecrets(): Promise<Secrets> }> {
+  const folder = path.resolve(dataDir);
+  const lock = lockFolder(folder);
+  const pglite = await start(folder).catch((error: unknown) => {
+    fs.closeSync(lock);
+    throw error;
+  });
+  const database: Database = {
+    kind: 'embedded',
+    connect: share(pglite),
+    async close() {
+      clearInterval(maintenance);
+      await database.connect(() => pglite.close());
+      fs.closeSync(lock);
+    },
+  };
+  // PGlite has no background processes to do this. A failure here shows in the next real statement.
+  const maintain = async (): Promise<void> => {
+    for (const statement of ['vacuum (analyze)', 'checkpoint']) await sqlOn(database)(statement);
+  };
+  const maintenance = setInterval(() => void maintain().catch(() => {}), MAINTENANCE_INTERVAL_MS).unref();
+  return { ...database, keptSecrets: () => keepSecrets(folder) };
+}

@@ -1,0 +1,242 @@
+// Rules live in TypeScript. These tables store, lock, and refuse what no rule should ever write.
+// Times are milliseconds since 1970. Amounts are JSON objects of integer strings, with dollars in 10^-8.
+
+// Byte order, so that ids sort by age and a prefix is a range.
+const KEY = 'tenant_id text collate "C", id text collate "C", primary key (tenant_id, id)';
+
+export default /* sql */ `
+
+
+-- The row that a writer locks, and the head of the tenant's event chain.
+create table bursar.tenants (
+  tenant_id text collate "C" primary key,
+  revision text not null,
+  event_seq bigint not null,
+  event_hash text not null
+) with (fillfactor = 50);
+
+create table bursar.settings (
+  ${KEY},
+  time_zone text not null,
+  policy_version integer not null,
+  budget_names json not null,
+  created_at_ms bigint not null
+);
+
+create table bursar.members (
+  ${KEY},
+  roles json not null,
+  removed boolean not null,
+  generation integer not null
+);
+
+create table bursar.credentials (
+  ${KEY},
+  kind text not null,
+  token_hash text not null,
+  member_id text,
+  member_generation integer,
+  run_id text,
+  revoked boolean not null,
+  created_at_ms bigint not null,
+  expires_at_ms bigint
+);
+
+create table bursar.policies (
+  ${KEY},
+  document json not null,
+  created_at_ms bigint not null
+);
+
+create table bursar.budgets (
+  ${KEY},
+  unit text not null,
+  limit_amount text not null,
+  period text not null,
+  match_labels json not null,
+  each_label text
+);
+
+create table bursar.balances (
+  ${KEY},
+  settled json not null,
+  reserved json not null,
+  in_flight integer not null check (in_flight >= 0)
+) with (fillfactor = 70);
+
+create table bursar.operations (
+  ${KEY},
+  attempts integer not null
+);
+
+create table bursar.agent_runs (
+  ${KEY},
+  agent text not null,
+  user_id text,
+  labels json not null,
+  ancestor_ids json not null,
+  limits json not null,
+  tools json,
+  status text not null,
+  reason text,
+  active_ms bigint not null,
+  since_ms bigint not null,
+  ticking boolean not null,
+  waiting_ids json not null,
+  open_children json not null,
+  hosting json,
+  created_at_ms bigint not null,
+  due_at_ms bigint
+);
+create index on bursar.agent_runs (tenant_id, status, id);
+create index on bursar.agent_runs (due_at_ms) where due_at_ms is not null;
+
+create table bursar.agent_usage (
+  ${KEY},
+  run_id text collate "C",
+  action_id text,
+  labels json not null,
+  state text not null,
+  estimate json not null,
+  actual json,
+  balance_ids json not null,
+  model text,
+  service_tier text,
+  policy_version integer not null,
+  provider_request_id text,
+  created_at_ms bigint not null,
+  due_at_ms bigint
+);
+create index on bursar.agent_usage (tenant_id, run_id, id) where run_id is not null;
+create index on bursar.agent_usage (tenant_id, state, id) where state <> 'settled';
+create index on bursar.agent_usage (due_at_ms) where due_at_ms is not null;
+
+create table bursar.agent_actions (
+  ${KEY},
+  run_id text collate "C" not null,
+  root_run_id text not null,
+  tool text not null,
+  runs_in text not null,
+  stage text not null,
+  hash text not null,
+  definition_hash text not null,
+  call_hash text not null,
+  business_key text,
+  resources jsonb not null,
+  initiator text,
+  role text,
+  previous_action_id text,
+  state text not null,
+  reason text,
+  decided_by json not null,
+  expires_at_ms bigint not null,
+  attempt integer not null,
+  reservation_ids json not null,
+  in_doubt boolean not null,
+  lookups_left integer not null,
+  payload_ids json not null,
+  created_at_ms bigint not null,
+  due_at_ms bigint
+);
+create index on bursar.agent_actions (tenant_id, run_id, id);
+create index on bursar.agent_actions (tenant_id, state, id);
+create index on bursar.agent_actions (due_at_ms) where due_at_ms is not null;
+
+create table bursar.agent_approvals (
+  ${KEY},
+  action_id text not null,
+  member_id text not null,
+  member_generation integer not null,
+  decision text not null,
+  hash text not null,
+  created_at_ms bigint not null
+);
+
+create table bursar.marks (
+  ${KEY},
+  action_id text not null
+);
+
+create table bursar.payloads (
+  ${KEY},
+  key_id text not null,
+  sealed text not null,
+  created_at_ms bigint not null
+);
+
+create table bursar.payload_keys (id text primary key);
+
+create table bursar.receipts (
+  ${KEY},
+  fingerprint text not null,
+  answer json,
+  created_at_ms bigint not null
+);
+
+create table bursar.agent_events (
+  tenant_id text collate "C", seq bigint, primary key (tenant_id, seq),
+  at timestamptz not null,
+  type text not null,
+  actor text not null,
+  run_id text collate "C",
+  action_id text,
+  data json not null,
+  hash text not null
+);
+create index on bursar.agent_events (tenant_id, run_id, seq) where run_id is not null;
+
+create function bursar.refuse_change() returns trigger language plpgsql as $$
+begin
+  raise exception '% on bursar.% would rewrite the record', tg_op, tg_table_name using errcode = 'restrict_violation';
+end $$;
+revoke all on function bursar.refuse_change() from public;
+
+create trigger append_only before update or delete or truncate on bursar.agent_events
+  for each statement execute function bursar.refuse_change();
+create trigger immutable before update on bursar.agent_approvals
+  for each statement execute function bursar.refuse_change();
+create trigger immutable before update on bursar.policies
+  for each statement execute function bursar.refuse_change();
+create trigger immutable_proposal before update of tenant_id, id, run_id, root_run_id, tool, runs_in, stage, hash,
+  definition_hash, call_hash, business_key, resources, initiator on bursar.agent_actions
+  for each statement execute function bursar.refuse_change();
+create trigger immutable_proposal before update on bursar.payloads
+  for each row when (old.id like '%/proposal') execute function bursar.refuse_change();
+
+-- Roles belong to the cluster, so another database may be making them at this moment.
+do $$
+declare
+  role_name text;
+begin
+  foreach role_name in array array['bursar_reader', 'bursar_writer'] loop
+    begin
+      if to_regrole(role_name) is null then execute format('create role %I nologin', role_name); end if;
+    exception when duplicate_object or unique_violation then null;
+    end;
+    begin
+      if current_setting('is_superuser') = 'off' then execute format('grant %I to current_user', role_name); end if;
+    exception when insufficient_privilege or unique_violation then null;
+    end;
+  end loop;
+end $$;
+
+grant usage on schema bursar to bursar_reader, bursar_writer;
+alter table bursar.payload_keys enable row level security;
+
+do $$
+declare
+  name text;
+begin
+  for name in select table_name from information_schema.columns where table_schema = 'bursar' and column_name = 'tenant_id' loop
+    execute format('alter table bursar.%I enable row level security', name);
+    execute format('grant select on bursar.%I to bursar_reader', name);
+    execute format('grant select, insert, update on bursar.%I to bursar_writer', name);
+    execute format('create policy writer on bursar.%I to bursar_writer using (true)', name);
+    execute format(
+      'create policy one_tenant on bursar.%I for select to bursar_reader using (tenant_id = current_setting(%L, true))',
+      name, 'bursar.tenant');
+  end loop;
+end $$;
+
+revoke update on bursar.agent_events, bursar.agent_approvals, bursar.policies, bursar.receipts from bursar_writer;
+`;

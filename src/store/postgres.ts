@@ -1,0 +1,62 @@
+import pg from 'pg';
+import type { Sql } from '../api/definitions.ts';
+import { type Database, DatabaseUnavailable, sqlState } from './database.ts';
+
+const MAX_CONNECTIONS = 12;
+const CONNECT_TIMEOUT_MS = 5000;
+/** A database that stops answering must become an error, not a hang. */
+const QUERY_TIMEOUT_MS = 30_000;
+
+/** SQLSTATE classes for a connection, its resources or the server's state. */
+const OUTAGE = /^(08|25|28|3D|53|57|58)/;
+
+const ignore = (): void => {};
+
+function rethrow(error: unknown): never {
+  if (error instanceof pg.DatabaseError && !OUTAGE.test(sqlState(error))) throw error;
+  // Failing to reach a host on each of its addresses gives an error with a code and no message.
+  throw new DatabaseUnavailable(`PostgreSQL is unavailable: ${(error as Error).message || sqlState(error)}`, {
+    cause: error,
+  });
+}
+
+export function openPostgres(url: string): Database {
+  // Every bigint column holds a count or a time that a number represents exactly.
+  const types = new pg.TypeOverrides();
+  types.setTypeParser(pg.types.builtins.INT8, Number);
+  const pool = new pg.Pool({
+    connectionString: url,
+    application_name: 'bursar',
+    max: MAX_CONNECTIONS,
+    connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
+    query_timeout: QUERY_TIMEOUT_MS,
+    keepAlive: true,
+    pipeline: true,
+    types,
+  });
+  // A broken connection fails its statements, and the pool replaces it.
+  pool.on('error', ignore).on('connect', (client) => client.on('error', ignore));
+
+  return {
+    kind: 'postgres',
+    async connect(work) {
+      const client = await pool.connect().catch(rethrow);
+      const sql: Sql = async (statement, values) => {
+        const results = await client.query(statement, values).catch(rethrow);
+        return Array.isArray(results) ? results.flatMap(({ rows }) => rows) : results.rows;
+      };
+      try {
+        const result = await work(sql);
+        client.release();
+        return result;
+      } catch (error) {
+        await client.query('rollback').then(
+          () => client.release(),
+          () => client.release(true),
+        );
+        throw error;
+      }
+    },
+    close: () => pool.end(),
+  };
+}

@@ -1,0 +1,61 @@
+// Reads for a caller run under a role that row-level security confines to one tenant.
+import type { Compilable } from 'kysely';
+import pg from 'pg';
+import type { Sql } from '../api/definitions.ts';
+import { Draft, NotLoaded } from '../core/draft.ts';
+import type { Key } from '../core/records.ts';
+import { environmentAt } from './ids.ts';
+import { load } from './load.ts';
+import { RecordSet } from './record-set.ts';
+import type { Storage } from './transaction.ts';
+
+/** One tenant at one moment. */
+export interface Snapshot {
+  tenantId: string;
+  /** Runs a pure function of the state, loading the records that it asks for. */
+  view<Result>(of: (draft: Draft) => Result): Promise<Result>;
+  select<Row>(query: Compilable<Row>): Promise<Row[]>;
+}
+
+const begin = (tenantId: string): string => `
+  begin isolation level repeatable read read only;
+  set local role bursar_reader;
+  set local bursar.tenant = ${pg.escapeLiteral(tenantId)}`;
+
+async function takeSnapshot(sql: Sql, { vault, clock }: Storage, tenantId: string, keys: Key[]): Promise<Snapshot> {
+  const records = new RecordSet(tenantId);
+  const [, first] = await Promise.all([sql(begin(tenantId)), load(sql, vault, [{ tenantId, keys }])]);
+  first.addTo(records);
+  const environment = environmentAt(clock?.() ?? first.nowMs);
+  return {
+    tenantId,
+    async view(of) {
+      for (;;) {
+        try {
+          return of(new Draft(records, tenantId, environment));
+        } catch (error) {
+          if (!(error instanceof NotLoaded)) throw error;
+          (await load(sql, vault, [{ tenantId, keys: error.keys }])).addTo(records);
+        }
+      }
+    },
+    select(query) {
+      const compiled = query.compile();
+      return sql(compiled.sql, [...compiled.parameters]);
+    },
+  };
+}
+
+/** `keys` are loaded at the start, in the same round trip. */
+export function read<Result>(
+  storage: Storage,
+  tenantId: string,
+  keys: Key[],
+  work: (snapshot: Snapshot) => Promise<Result>,
+): Promise<Result> {
+  return storage.database.connect(async (sql) => {
+    const result = await work(await takeSnapshot(sql, storage, tenantId, keys));
+    await sql('commit');
+    return result;
+  });
+}

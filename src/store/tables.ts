@@ -1,0 +1,56 @@
+import type { Records, Table } from '../core/records.ts';
+
+export interface TableSpec<Column extends string = string> {
+  name: string;
+  /** The columns that may change after the insert. */
+  mutable: Column[];
+  /** Read too rarely, or too large, to keep in memory after a batch. */
+  transient?: true;
+}
+
+export const TABLES: { [T in Table]: TableSpec<T extends 'payloads' ? string : keyof Records[T] & string> } = {
+  settings: { name: 'settings', mutable: ['policy_version', 'budget_names'] },
+  members: { name: 'members', mutable: ['roles', 'removed', 'generation'] },
+  credentials: { name: 'credentials', mutable: ['revoked'] },
+  policies: { name: 'policies', mutable: [] },
+  budgets: { name: 'budgets', mutable: ['unit', 'limit_amount', 'period', 'match_labels', 'each_label'] },
+  balances: { name: 'balances', mutable: ['settled', 'reserved', 'in_flight'] },
+  operations: { name: 'operations', mutable: ['attempts'] },
+  runs: {
+    name: 'agent_runs',
+    mutable: [
+      'status',
+      'reason',
+      'active_ms',
+      'since_ms',
+      'ticking',
+      'waiting_ids',
+      'open_children',
+      'hosting',
+      'due_at_ms',
+    ],
+  },
+  reservations: { name: 'agent_usage', mutable: ['state', 'actual', 'provider_request_id', 'due_at_ms'] },
+  actions: {
+    name: 'agent_actions',
+    mutable: [
+      'role',
+      'state',
+      'reason',
+      'decided_by',
+      'expires_at_ms',
+      'attempt',
+      'reservation_ids',
+      'in_doubt',
+      'lookups_left',
+      'payload_ids',
+      'due_at_ms',
+    ],
+  },
+  approvals: { name: 'agent_approvals', mutable: [] },
+  marks: { name: 'marks', mutable: ['action_id'] },
+  payloads: { name: 'payloads', mutable: ['key_id', 'sealed', 'created_at_ms'], transient: true },
+  receipts: { name: 'receipts', mutable: [], transient: true },
+};
+
+export const TABLE_NAMES = Object.keys(TABLES) as Table[];

@@ -1,0 +1,86 @@
+// One tenant's share of a batch: its commands, decided in turn against what is loaded.
+import { randomUUID } from 'node:crypto';
+import { type Command, type Decision, decide } from '../core/decide.ts';
+import { type Environment, NotLoaded, type State } from '../core/draft.ts';
+import { type ChainHead, appendEvent, chainStart } from '../core/events.ts';
+import type { Job, Key, Records, Table } from '../core/records.ts';
+import { toTimestamp } from '../core/time.ts';
+import type { RecordSet } from './record-set.ts';
+import type { TenantRow, Writes } from './write.ts';
+
+export interface Entry {
+  command: Command;
+  /** Set once decided. An error is a fault in a rule, and fails this command alone. */
+  outcome?: { result: unknown } | { error: unknown };
+}
+
+export class TenantBatch {
+  readonly records: RecordSet;
+  readonly jobs: Job[] = [];
+  revision: string | undefined;
+  #undecided: Entry[];
+  #head: ChainHead;
+  readonly #state: State;
+  readonly #events: Writes['events'] = [];
+  readonly #changed = new Map<Table, Map<string, object>>();
+
+  /** `row` is undefined for a tenant that does not exist. Nothing is locked then, so nothing may be loaded. */
+  constructor(records: RecordSet, row: TenantRow | undefined, entries: Entry[]) {
+    this.records = records;
+    this.revision = row?.revision;
+    this.#undecided = entries;
+    this.#head = row ? { seq: row.event_seq, hash: row.event_hash } : chainStart(records.tenantId);
+    this.#state = row ? records : { get: (table, id) => records.get(table, id) ?? null };
+  }
+
+  /**
+   * Decides every command that it can, and returns the keys that the rest wait for. A command may pass
+   * one that is waiting, as none in a batch has been answered and so none came before another.
+   */
+  decideLoaded(environment: Environment): Key[] {
+    const at = toTimestamp(environment.nowMs);
+    const missing: Key[][] = [];
+    this.#undecided = this.#undecided.filter((entry) => {
+      try {
+        entry.outcome = { result: this.#apply(decide(this.#state, entry.command, environment), at) };
+      } catch (error) {
+        if (error instanceof NotLoaded) return missing.push(error.keys);
+        entry.outcome = { error };
+      }
+      return false;
+    });
+    return missing.flat();
+  }
+
+  #apply({ result, changes, events, jobs }: Decision, at: string): unknown {
+    const tenant_id = this.records.tenantId;
+    for (const event of events) {
+      const chained = Object.assign(appendEvent(this.#head, at, event), { tenant_id });
+      this.#events.push(chained);
+      this.#head = chained;
+    }
+    for (const table of Object.keys(changes) as Table[]) {
+      const changed = this.#changed.get(table) ?? new Map<string, object>();
+      this.#changed.set(table, changed);
+      for (const record of (changes[table] as Map<string, Records[Table]>).values()) {
+        this.records.set(table, record.id, record);
+        changed.set(record.id, record);
+      }
+    }
+    for (const job of jobs) this.jobs.push(job);
+    return result;
+  }
+
+  addWritesTo(writes: Writes): void {
+    if (this.#events.length === 0 && this.#changed.size === 0) return;
+    this.revision = randomUUID();
+    const { seq: event_seq, hash: event_hash } = this.#head;
+    writes.tenants.push({ tenant_id: this.records.tenantId, revision: this.revision, event_seq, event_hash });
+    for (const event of this.#events) writes.events.push(event);
+    for (const [table, changed] of this.#changed) {
+      const rows = writes.records.get(table) ?? [];
+      writes.records.set(table, rows);
+      for (const record of changed.values()) rows.push(record);
+    }
+  }
+}

@@ -1,0 +1,161 @@
+// Takes whatever commands have queued up, with no timer, and answers them after their commit.
+import type { Logger } from 'pino';
+import { problem } from '../api/problem.ts';
+import type { Command } from '../core/decide.ts';
+import { type Refusable, Refusal } from '../core/refusal.ts';
+import { type CommandName, type CommandResult, RULES } from '../core/rules.ts';
+import { SECOND_MS } from '../core/time.ts';
+import { sqlState } from './database.ts';
+import type { Entry } from './tenant-batch.ts';
+import type { Transactor } from './transaction.ts';
+
+export const MAX_QUEUED_PER_TENANT = 5000;
+const MAX_BATCH = 512;
+/** Transactions over any tenants that are free, and transactions that each wait for one tenant's lock. */
+const MAX_LANES = { free: 2, waiting: 4 };
+const MAX_WAIT_MS = 20 * SECOND_MS;
+
+const LOCK_TIMEOUT = '55P03';
+/** SQLSTATE classes that one command's data can cause. */
+const DATA_FAULT = /^(22|23|54|P0)/;
+
+export const unavailable = (why: string): Refusal =>
+  new Refusal(problem('unavailable', `${why} Repeat the call with the same idempotency key.`), null);
+
+interface Waiter extends Entry {
+  queuedAtMs: number;
+  /** Its batch was refused by the database, so it is tried once more by itself. */
+  suspect: boolean;
+  resolve(result: unknown): void;
+  reject(error: unknown): void;
+}
+
+interface TenantQueue {
+  tenantId: string;
+  waiters: Waiter[];
+  lane: keyof typeof MAX_LANES;
+}
+
+type Taken = Map<TenantQueue, Waiter[]>;
+
+export class Writer {
+  readonly #transactor: Transactor;
+  readonly #log: Logger;
+  readonly #queues = new Map<string, TenantQueue>();
+  /** Queues that have work and no transaction under way, longest waiting first. */
+  readonly #ready = { free: new Set<TenantQueue>(), waiting: new Set<TenantQueue>() };
+  readonly #busy = { free: new Set<Promise<void>>(), waiting: new Set<Promise<void>>() };
+  #isScheduled = false;
+  #isClosed = false;
+
+  constructor(transactor: Transactor, log: Logger) {
+    this.#transactor = transactor;
+    this.#log = log;
+  }
+
+  submit<Name extends CommandName>(command: Command<Name>): Promise<Refusable<CommandResult<Name>>> {
+    if (this.#isClosed) return Promise.resolve(unavailable('Bursar is shutting down.'));
+    const { tenantId } = command;
+    let queue = this.#queues.get(tenantId);
+    if (!queue) {
+      queue = { tenantId, waiters: [], lane: 'free' };
+      this.#queues.set(tenantId, queue);
+      this.#ready.free.add(queue);
+      this.#schedule();
+    }
+    const { waiters } = queue;
+    if (waiters.length >= MAX_QUEUED_PER_TENANT * (RULES[command.name].brake ? 2 : 1)) {
+      return Promise.resolve(unavailable('This tenant has too many calls waiting.'));
+    }
+    return new Promise((resolve, reject) => {
+      waiters.push({ command, outcome: undefined, queuedAtMs: Date.now(), suspect: false, resolve, reject });
+    });
+  }
+
+  /** Answers what is queued, and refuses anything new. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    while (this.#queues.size > 0) {
+      this.#startBatches();
+      await Promise.race([...this.#busy.free, ...this.#busy.waiting]);
+    }
+  }
+
+  // After the event loop's turn, so that requests which arrived together share a batch.
+  #schedule(): void {
+    if (this.#isScheduled) return;
+    this.#isScheduled = true;
+    setImmediate(() => {
+      this.#isScheduled = false;
+      this.#startBatches();
+    });
+  }
+
+  #startBatches(): void {
+    for (const lane of ['free', 'waiting'] as const) {
+      const busy = this.#busy[lane];
+      while (this.#ready[lane].size > 0 && busy.size < MAX_LANES[lane]) {
+        const running = this.#run(this.#take(lane), lane === 'waiting').then(() => {
+          busy.delete(running);
+          this.#schedule();
+        });
+        busy.add(running);
+      }
+    }
+  }
+
+  #take(lane: TenantQueue['lane']): Taken {
+    const taken: Taken = new Map();
+    let room = MAX_BATCH;
+    for (const queue of this.#ready[lane]) {
+      this.#ready[lane].delete(queue);
+      const waiters = queue.waiters.splice(0, queue.waiters[0]?.suspect ? 1 : room);
+      taken.set(queue, waiters);
+      room -= waiters.length;
+      if (room === 0 || lane === 'waiting') break;
+    }
+    return taken;
+  }
+
+  async #run(taken: Taken, waitForLocks: boolean): Promise<void> {
+    try {
+      await this.#transactor.run(
+        new Map([...taken].map(([{ tenantId }, waiters]) => [tenantId, waiters])),
+        waitForLocks,
+      );
+    } catch (error) {
+      this.#blame([...taken.values()].flat(), error);
+    }
+    for (const [queue, waiters] of taken) {
+      const unanswered = waiters.filter((waiter) => !this.#answer(waiter));
+      if (unanswered.length > 0) {
+        queue.waiters.unshift(...unanswered);
+        queue.lane = 'waiting';
+      }
+      if (queue.waiters.length > 0) this.#ready[queue.lane].add(queue);
+      else this.#queues.delete(queue.tenantId);
+    }
+  }
+
+  /** Replaces the outcomes of a batch that was not confirmed. A waiter left with none is tried again. */
+  #blame(waiters: Waiter[], error: unknown): void {
+    const state = sqlState(error);
+    const isDataFault = DATA_FAULT.test(state);
+    if (state !== LOCK_TIMEOUT) this.#log.error({ err: error }, 'a batch was not committed');
+    for (const waiter of waiters) {
+      if (isDataFault) waiter.outcome = waiter.suspect ? { error } : undefined;
+      else if (state === LOCK_TIMEOUT) waiter.outcome = undefined;
+      else waiter.outcome = { result: unavailable('The database did not confirm this call.') };
+      waiter.suspect ||= isDataFault;
+    }
+  }
+
+  #answer(waiter: Waiter): boolean {
+    const { outcome } = waiter;
+    if (!outcome && Date.now() - waiter.queuedAtMs < MAX_WAIT_MS) return false;
+    if (!outcome) waiter.resolve(unavailable('This tenant has been locked for too long.'));
+    else if ('error' in outcome) waiter.reject(outcome.error);
+    else waiter.resolve(outcome.result);
+    return true;
+  }
+}
