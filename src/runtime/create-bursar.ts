@@ -1,0 +1,127 @@
+import type { DestinationStream, Logger } from 'pino';
+import type { Sql } from '../api/definitions.ts';
+import type { Bursar } from '../api/operations.ts';
+import type { Job } from '../core/records.ts';
+import { SECOND_MS } from '../core/time.ts';
+import { sqlOn } from '../store/database.ts';
+import { type Storage, Transactor } from '../store/transaction.ts';
+import { Vault } from '../store/vault.ts';
+import { Writer } from '../store/writer.ts';
+import { AgentHost } from './agent-host.ts';
+import { Dispatcher } from './dispatcher.ts';
+import { createLogger } from './log.ts';
+import { type DatabaseOptions, type OpenDatabase, openDatabase, prepareDatabase } from './open.ts';
+import { within } from './patience.ts';
+import type { Services } from './services.ts';
+import { ToolRunner } from './tool-runner.ts';
+import { Worker } from './worker.ts';
+
+const MIN_SECRET_LENGTH = 32;
+const DEFAULT_CONCURRENCY = 16;
+const SHUTDOWN_GRACE_MS = 10 * SECOND_MS;
+
+export interface BursarOptions extends DatabaseOptions {
+  /** Encrypts private payloads. Required with PostgreSQL; the embedded database generates one. */
+  secret?: string | undefined;
+  /** The admin credential. The embedded database generates one. */
+  adminToken?: string | undefined;
+  /** False leaves expiry and jobs to other processes, or to `drain()`. */
+  worker?: boolean | undefined;
+  /** How many agents, and how many actions, this process works on at once. The default is 16. */
+  concurrency?: number | undefined;
+  /** Replaces the database's clock, for tests. Returns milliseconds since 1970. */
+  clock?: (() => number) | undefined;
+  log?: { level?: string | undefined; destination?: DestinationStream };
+  /** Receives what tools and agents throw. The log omits their messages, which may quote private data. */
+  onError?: ((error: unknown) => void) | undefined;
+}
+
+export interface BursarRuntime {
+  /** The interface as the holder of this token sees it. */
+  as(token: string): Bursar;
+  /** The interface as the admin token sees it. */
+  admin: Bursar;
+  /** Does all background work that is ready now. */
+  drain(): Promise<void>;
+  /** Lets work under way finish, for up to ten seconds, and closes the database. */
+  close(): Promise<void>;
+  /** For the servers and tools that ship with Bursar. Not a stable interface. */
+  internals: { dispatcher: Dispatcher; sql: Sql; log: Logger };
+}
+
+function checkSecrets({ secret, adminToken }: BursarOptions): void {
+  for (const [name, value] of Object.entries({ BURSAR_SECRET: secret, BURSAR_ADMIN_TOKEN: adminToken })) {
+    if (value !== undefined && value.length < MIN_SECRET_LENGTH) {
+      throw new Error(`${name} must have at least ${MIN_SECRET_LENGTH} characters. Try: openssl rand -hex 32`);
+    }
+  }
+}
+
+async function openStorage(
+  database: OpenDatabase,
+  options: BursarOptions,
+): Promise<{ storage: Storage; adminToken?: string }> {
+  const kept = options.secret && options.adminToken ? undefined : await database.keptSecrets?.();
+  const secret = options.secret ?? kept?.secret;
+  if (secret === undefined) throw new Error('BURSAR_SECRET is required with PostgreSQL. Try: openssl rand -hex 32');
+  const storage = { database, vault: new Vault(secret), clock: options.clock };
+  return { storage, adminToken: options.adminToken ?? kept?.adminToken };
+}
+
+/** Starts on a database that is already open, and takes it over. */
+export async function startRuntime(database: OpenDatabase, options: BursarOptions): Promise<BursarRuntime> {
+  const log = createLogger(options.log?.level ?? 'warn', options.log?.destination);
+  const { storage, adminToken } = await openStorage(database, options);
+  const { definitions, jobs } = await prepareDatabase(database, options.config, log);
+  const stopped = new AbortController();
+  const writer = new Writer(new Transactor(storage, jobs), log);
+  const reportThrown: Services['reportThrown'] = (error, about) => {
+    log.error({ thrown: error, ...about }, 'a tool or an agent threw');
+    options.onError?.(error);
+  };
+  const services: Services = { storage, writer, log, reportThrown, stopped: stopped.signal };
+
+  try {
+    await storage.vault.checkKey(database);
+    const tools = new ToolRunner(services, definitions.tools ?? []);
+    const agents = new AgentHost(services, definitions.agents ?? []);
+    const dispatcher = new Dispatcher(services, { tools, agents }, adminToken);
+    const perform = ({ type, tenant_id, id }: Job): Promise<void> =>
+      type === 'host' ? agents.host(tenant_id, id, (access) => dispatcher.connect(access)) : tools[type](tenant_id, id);
+    const hostsAnything = Boolean(definitions.tools?.length || definitions.agents?.length);
+    const concurrency = hostsAnything ? (options.concurrency ?? DEFAULT_CONCURRENCY) : 0;
+    const worker = new Worker(services, jobs, { concurrency, perform });
+    if (options.worker !== false) worker.start();
+
+    let closing: Promise<void> | undefined;
+    const close = async (): Promise<void> => {
+      await within(SHUTDOWN_GRACE_MS, worker.stop());
+      stopped.abort();
+      await writer.close();
+      await jobs.stop();
+      await database.close();
+    };
+    return {
+      as: (token) => dispatcher.connect(dispatcher.identify(token)),
+      admin: dispatcher.admin,
+      drain: () => worker.drain(),
+      close: () => (closing ??= close()),
+      internals: { dispatcher, sql: sqlOn(database), log },
+    };
+  } catch (error) {
+    await jobs.stop();
+    throw error;
+  }
+}
+
+/** Opens the database, applies migrations, and starts Bursar in this process. */
+export async function createBursar(options: BursarOptions = {}): Promise<BursarRuntime> {
+  checkSecrets(options);
+  const database = await openDatabase(options);
+  try {
+    return await startRuntime(database, options);
+  } catch (error) {
+    await database.close();
+    throw error;
+  }
+}

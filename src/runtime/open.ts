@@ -1,0 +1,57 @@
+// Opens the database that the options name, and brings its schemas up to date.
+import type { Logger } from 'pino';
+import type { Config, Definitions } from '../api/definitions.ts';
+import { type Database, sqlOn } from '../store/database.ts';
+import type { Secrets } from '../store/embedded.ts';
+import { JobQueue } from '../store/job-queue.ts';
+import { migrate } from '../store/migrate.ts';
+import { BURSAR_SCHEMA } from '../store/migrations/index.ts';
+import { openPostgres } from '../store/postgres.ts';
+import { createLogger } from './log.ts';
+
+export const DEFAULT_DATA_DIR = '.bursar';
+
+export interface DatabaseOptions {
+  /** PostgreSQL 15 or newer. Without it, Bursar uses the embedded database. */
+  databaseUrl?: string | undefined;
+  /** The embedded database's folder. The default is `.bursar`. */
+  dataDir?: string | undefined;
+  /** Tools and agents that run in Bursar. */
+  config?: Config | undefined;
+}
+
+export type OpenDatabase = Database & { keptSecrets?(): Promise<Secrets> };
+
+export async function openDatabase({
+  databaseUrl,
+  dataDir = DEFAULT_DATA_DIR,
+}: DatabaseOptions): Promise<OpenDatabase> {
+  if (databaseUrl !== undefined) return openPostgres(databaseUrl);
+  const { openEmbedded } = await import('../store/embedded.ts');
+  return openEmbedded(dataDir);
+}
+
+export async function prepareDatabase(
+  database: Database,
+  config: Config | undefined,
+  log: Logger,
+): Promise<{ definitions: Definitions; jobs: JobQueue; applied: number }> {
+  let applied = await migrate(database, BURSAR_SCHEMA);
+  const definitions = typeof config === 'function' ? await config({ sql: sqlOn(database) }) : (config ?? {});
+  for (const schema of definitions.schemas ?? []) applied += await migrate(database, schema);
+  const jobs = new JobQueue(database, log);
+  await jobs.start();
+  return { definitions, jobs, applied };
+}
+
+/** Returns how many migrations it applied. */
+export async function migrateDatabase(options: DatabaseOptions): Promise<number> {
+  const database = await openDatabase(options);
+  try {
+    const { jobs, applied } = await prepareDatabase(database, options.config, createLogger('warn'));
+    await jobs.stop();
+    return applied;
+  } finally {
+    await database.close();
+  }
+}

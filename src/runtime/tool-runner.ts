@@ -1,0 +1,140 @@
+// Executes and reconciles the tools that run in Bursar, through the same claim and outcome as any backend.
+import type { AttemptContext, ToolContext, ToolDefinition, ToolOutcome } from '../api/definitions.ts';
+import type { Input } from '../api/operations.ts';
+import type { JsonObject } from '../api/values.ts';
+import { argumentsOf, providerKey } from '../core/actions/proposal.ts';
+import type { Prepared } from '../core/actions/propose.ts';
+import type { Caller } from '../core/identity.ts';
+import type { ActionRecord } from '../core/records.ts';
+import { type Refusable, isRefusal } from '../core/refusal.ts';
+import { read } from '../store/reader.ts';
+import { unavailable } from '../store/writer.ts';
+import { HostedTool } from './hosted-tool.ts';
+import { TIMED_OUT, insist, within } from './patience.ts';
+import { performRead } from './reads.ts';
+import { type Services, asSystem } from './services.ts';
+
+interface Work {
+  tool: HostedTool;
+  action: ActionRecord;
+  args: JsonObject;
+  context: ToolContext;
+}
+
+const attemptContext = ({ tool, action, context }: Work): AttemptContext => ({
+  ...context,
+  actionId: action.id,
+  providerKey: providerKey(action.id),
+  signal: AbortSignal.timeout(tool.timeoutMs),
+});
+
+export class ToolRunner {
+  readonly #services: Services;
+  readonly #tools = new Map<string, HostedTool>();
+
+  constructor(services: Services, definitions: ToolDefinition[]) {
+    this.#services = services;
+    for (const definition of definitions) {
+      if (this.#tools.has(definition.name)) throw new Error(`Two tools are named "${definition.name}".`);
+      this.#tools.set(definition.name, new HostedTool(definition));
+    }
+  }
+
+  /** Undefined for a tool that runs in the caller's backend. */
+  async prepare(tenantId: string, caller: Caller, input: Input<'propose'>): Promise<Refusable<Prepared | undefined>> {
+    const tool = this.#tools.get(input.tool);
+    if (!tool) return undefined;
+    // The tool's code runs only for a caller who has been shown to reach this run.
+    const run = await performRead(this.#services.storage, { name: 'getRun', tenantId, caller, input });
+    if (isRefusal(run)) return { code: tool.code, arguments: input.arguments, ineligible: run.problem.detail };
+    const { id, agent, user, labels } = run;
+    try {
+      return await tool.prepare(input.arguments, { tenant: tenantId, run: { id, agent, user, labels } });
+    } catch (error) {
+      this.#services.reportThrown(error, { tool: tool.name, run_id: id });
+      return unavailable(`The tool "${tool.name}" could not check this call.`);
+    }
+  }
+
+  async execute(tenantId: string, actionId: string): Promise<void> {
+    const work = await this.#load(tenantId, actionId);
+    if (work?.action.state === 'approved') await this.#attempt(work);
+  }
+
+  async reconcile(tenantId: string, actionId: string): Promise<void> {
+    const work = await this.#load(tenantId, actionId);
+    if (!work || (work.action.state !== 'unknown' && work.action.state !== 'submitted')) return;
+    const { tool, action, args } = work;
+    const found = await this.#guard(work, tool.lookUp(args, attemptContext(work)));
+    if (found === undefined) return;
+    // A lookup can prove that something happened, never that nothing did.
+    if (found === null || found.outcome === 'not_executed') {
+      if (action.state === 'unknown' && tool.code.idempotent) await this.#attempt(work);
+    } else if (found.outcome !== 'unknown') {
+      await this.#report(action, action.attempt, found);
+    }
+  }
+
+  #load(tenantId: string, actionId: string): Promise<Work | undefined> {
+    return read(this.#services.storage, tenantId, [{ table: 'actions', id: actionId }], (snapshot) =>
+      snapshot.view((draft) => {
+        const action = draft.get('actions', actionId);
+        const tool = this.#tools.get(action.tool);
+        if (!tool) {
+          this.#services.log.warn({ tool: action.tool }, "this worker's config lacks a tool that has work waiting");
+          return undefined;
+        }
+        const { id, agent, user_id: user, labels } = draft.get('runs', action.run_id);
+        const context = { tenant: tenantId, run: { id, agent, user, labels } };
+        return { tool, action, args: argumentsOf(draft, action), context };
+      }),
+    );
+  }
+
+  /** Undefined if the tool's code throws. */
+  #guard<Value>({ action }: Work, call: Promise<Value>): Promise<Value | undefined> {
+    return call.catch((error: unknown) => {
+      this.#services.reportThrown(error, { tool: action.tool, action_id: action.id });
+      return undefined;
+    });
+  }
+
+  async #attempt(work: Work): Promise<void> {
+    const { tool, action, args, context } = work;
+    const checking = tool.check(args, context).then((ineligible) => ({ ineligible }));
+    const checked = await this.#guard(work, checking);
+    if (!checked) return;
+    const claiming = { action_id: action.id, after_attempt: action.attempt, code: tool.code, ...checked };
+    const claim = await asSystem(this.#services, action.tenant_id, 'claim', claiming);
+    if (isRefusal(claim)) return;
+
+    const executing = this.#guard(work, tool.execute(claim.arguments, attemptContext(work)));
+    const outcome = await within(tool.timeoutMs, executing);
+    if (outcome !== TIMED_OUT) {
+      await this.#report(
+        action,
+        claim.attempt,
+        outcome ?? { outcome: 'unknown', reason: 'The call ended without an answer.' },
+      );
+      return;
+    }
+    await this.#report(action, claim.attempt, { outcome: 'unknown', reason: 'The call timed out.' });
+    // Slow is not dead: a late answer still counts.
+    executing
+      .then((late) => late && this.#report(action, claim.attempt, late))
+      .catch((error: unknown) => this.#services.log.error({ err: error }, 'a late outcome was not recorded'));
+  }
+
+  async #report(action: ActionRecord, attempt: number, outcome: ToolOutcome): Promise<void> {
+    const provider_request_id = 'providerRequestId' in outcome ? outcome.providerRequestId : undefined;
+    const report = { ...outcome, action_id: action.id, attempt, provider_request_id };
+    const { log, stopped } = this.#services;
+    const reported = await insist(() => asSystem(this.#services, action.tenant_id, 'reportOutcome', report), stopped);
+    if (isRefusal(reported) || reported.state === 'failed') {
+      const { code } = isRefusal(reported) ? reported.problem : { code: undefined };
+      const about = { tenant: action.tenant_id, action_id: action.id, tool: action.tool, outcome: outcome.outcome };
+      const reason = 'reason' in outcome ? outcome.reason : undefined;
+      log.warn({ ...about, reason, code }, code ? 'an outcome was not recorded' : 'an action failed');
+    }
+  }
+}
