@@ -1,0 +1,107 @@
+// Reserves before each model call and settles after it.
+import { type Model, type ModelRequest, type ModelResponse, UserError } from '@openai/agents';
+import { type Bursar, BursarError, type Usage } from '../../client/index.ts';
+import { isCertainlyUnbilled } from '../../metering/bounds.ts';
+import { readOpenAiUsage } from '../../metering/openai.ts';
+import { boundInputTokens } from './bound-request.ts';
+
+export interface ModelGuard {
+  bursar: Bursar;
+  runId: string;
+  modelName: string;
+  maxOutputTokens: number;
+}
+
+function usageOf({ rawUsage, usage, providerData }: ModelResponse): Usage | undefined {
+  const serviceTier = (providerData?.service_tier as string | null | undefined) ?? undefined;
+  const raw = rawUsage && readOpenAiUsage(rawUsage, serviceTier);
+  // The SDK turns missing usage into zeros, so only the provider's own zeros are believed.
+  if (raw || usage.inputTokens + usage.outputTokens === 0) return raw;
+  const normalised = {
+    input_tokens: usage.inputTokens,
+    output_tokens: usage.outputTokens,
+    input_tokens_details: usage.inputTokensDetails[0],
+    output_tokens_details: usage.outputTokensDetails[0],
+  };
+  return readOpenAiUsage(normalised, serviceTier);
+}
+
+/** Some providers number each turn's calls from zero, and the SDK takes an id to mean one call for good. */
+function withDistinctCallIds(request: ModelRequest, response: ModelResponse): ModelResponse {
+  const history = typeof request.input === 'string' ? [] : request.input;
+  const used = new Set(history.flatMap((item) => (item.type === 'function_call' ? item.callId : [])));
+  const output = response.output.map((item) => {
+    if (item.type !== 'function_call') return item;
+    let { callId } = item;
+    for (let repeat = 2; used.has(callId); repeat += 1) callId = `${item.callId}_${repeat}`;
+    used.add(callId);
+    return { ...item, callId };
+  });
+  return { ...response, output };
+}
+
+export class GuardedModel implements Model {
+  readonly #model: Model;
+  readonly #guard: ModelGuard;
+  readonly #onResponse: (response: ModelResponse) => Promise<void>;
+  /** Kept until a call succeeds, so that the runner's retries count against one allowance. */
+  #operationId = crypto.randomUUID();
+
+  constructor(model: Model, guard: ModelGuard, onResponse: (response: ModelResponse) => Promise<void>) {
+    this.#model = model;
+    this.#guard = guard;
+    this.#onResponse = onResponse;
+  }
+
+  async getResponse(request: ModelRequest): Promise<ModelResponse> {
+    const { bursar, runId, modelName, maxOutputTokens } = this.#guard;
+    const maxTokens = request.modelSettings.maxTokens ?? maxOutputTokens;
+    const { id: reservation_id } = await bursar.reserve({
+      run_id: runId,
+      idempotency_key: crypto.randomUUID(),
+      operation_id: this.#operationId,
+      model: modelName,
+      input_tokens: boundInputTokens(request),
+      max_output_tokens: maxTokens,
+      service_tier: request.modelSettings.providerData?.service_tier as string | undefined,
+    });
+    const capped = {
+      ...request,
+      modelSettings: { ...request.modelSettings, maxTokens, preserveRawUsage: true },
+      // Turns off the OpenAI client's own retries, which no reservation would cover.
+      _internal: { ...(request as { _internal?: object })._internal, runnerManagedRetry: true },
+    };
+
+    let response: ModelResponse;
+    try {
+      response = await this.#model.getResponse(capped);
+    } catch (error) {
+      await (isCertainlyUnbilled(error) ? bursar.release({ reservation_id }) : bursar.markUnknown({ reservation_id }));
+      throw error;
+    }
+    this.#operationId = crypto.randomUUID();
+    await this.#settle(reservation_id, response);
+    await this.#onResponse(response);
+    return withDistinctCallIds(request, response);
+  }
+
+  async #settle(reservation_id: string, response: ModelResponse): Promise<void> {
+    const { bursar } = this.#guard;
+    const usage = usageOf(response);
+    try {
+      if (usage) await bursar.settle({ reservation_id, usage, provider_request_id: response.requestId || undefined });
+      else await bursar.markUnknown({ reservation_id });
+    } catch (error) {
+      const cannotBePriced = error instanceof BursarError && ['not_priced', 'invalid_request'].includes(error.code);
+      if (!cannotBePriced) throw error;
+      await bursar.markUnknown({ reservation_id });
+    }
+  }
+
+  getStreamedResponse(): never {
+    throw new UserError('Bursar does not guard streamed runs.');
+  }
+
+  getRetryAdvice: Model['getRetryAdvice'] = (advice) =>
+    advice.error instanceof BursarError ? { suggested: false } : this.#model.getRetryAdvice?.(advice);
+}

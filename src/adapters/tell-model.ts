@@ -1,0 +1,47 @@
+// What a model is told about a tool call, in words that keep it from doing the wrong thing next.
+import type { Action, BursarError, ProblemCode } from '../client/index.ts';
+
+/** Refusals of the run rather than of one call. They stop the agent instead of reaching the model. */
+const STOPS_AGENT: ProblemCode[] = [
+  'unavailable',
+  'internal',
+  'unauthenticated',
+  'forbidden',
+  'not_found',
+  'not_a_member',
+  'run_ended',
+  'lease_lost',
+];
+
+export const stopsAgent = (error: BursarError): boolean => STOPS_AGENT.includes(error.code);
+
+export function tellRefusal({ code, message }: BursarError): string {
+  if (code === 'invalid_request') return `Refused: the arguments are not valid, and nothing was done. ${message}`;
+  return `Refused: ${message} This call did nothing. Do not try it again.`;
+}
+
+export const UNKNOWN_OUTCOME =
+  'Outcome unknown: this may or may not have happened. Do not repeat it. A person will check.';
+
+export function tellOutcome({ state, result, reason, note }: Action): string {
+  const why = reason ? ` ${reason}` : '';
+  switch (state) {
+    case 'succeeded':
+      return typeof result === 'string' ? result : JSON.stringify(result ?? 'Done.');
+    case 'submitted':
+      return 'Submitted: the provider accepted it and is still working on it. Do not repeat it.';
+    case 'failed':
+      return `Failed: it did not go through.${why}`;
+    case 'rejected':
+      return `Rejected: a person declined this. Do not propose it again.${note ? ` Their note: ${note}` : ''}`;
+    case 'expired':
+    case 'canceled':
+      return `Not done: the action's state is ${state}.${why}`;
+    case 'pending':
+    case 'approved':
+      return `Waiting: it has not run yet. Do not propose it again.${why}`;
+    case 'executing':
+    case 'unknown':
+      return UNKNOWN_OUTCOME;
+  }
+}

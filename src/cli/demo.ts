@@ -1,0 +1,44 @@
+// Joins the support agent to the runtime, with made-up tickets and mock providers.
+import { createBursar } from '../runtime/create-bursar.ts';
+import type { SupportModel } from '../support/agent.ts';
+import { DEMO_TICKETS, seedDemo } from '../support/demo-data.ts';
+import { openAiModel, supportConfig } from '../support/index.ts';
+import { listen } from './lifecycle.ts';
+import { type Environment, optionsFrom } from './settings.ts';
+
+/** Not the folder of `bursar serve`, so that made-up tenants never mix with real ones. */
+const DEMO_DATA_DIR = '.bursar-demo';
+
+function chooseModel({
+  BURSAR_SUPPORT_MODEL: name,
+  BURSAR_OPENAI_KEY: key,
+  BURSAR_OPENAI_URL: url,
+}: Environment): Promise<SupportModel> | undefined {
+  if (name === undefined) return undefined;
+  if (key === undefined) throw new Error('BURSAR_SUPPORT_MODEL needs BURSAR_OPENAI_KEY.');
+  return openAiModel(name, key, url);
+}
+
+export async function demo(environment: Environment): Promise<void> {
+  const model = await chooseModel(environment);
+  const dataDir = environment.BURSAR_DATA_DIR ?? DEMO_DATA_DIR;
+  console.log('Starting the Bursar demo. The first start takes a few seconds.');
+  const runtime = await createBursar({ ...optionsFrom(environment), dataDir, config: supportConfig({ model }) });
+  const url = await listen(runtime, environment);
+  await seedDemo({ ...runtime, sql: runtime.internals.sql });
+  // With the stand-in this takes a moment, and the inbox is full when the link is opened.
+  if (!model) await runtime.drain();
+
+  const modelNote = model ? `the model is ${model.name}` : 'the model is a scripted stand-in';
+  const lines = ['', `Payments and mail are mocks, and ${modelNote}. Each link signs you in once.`];
+  for (const [tenant, tickets] of Object.entries(DEMO_TICKETS)) {
+    const { path } = await runtime.admin.createSignInLink({ tenant, member: 'approver' });
+    lines.push(
+      '',
+      `Sign in to ${tenant}: ${url}${path}`,
+      ...tickets.map(({ number, shows }) => `  T-${number}  ${shows}`),
+    );
+  }
+  const reset = environment.DATABASE_URL ? '' : ` To start afresh, delete ${dataDir}.`;
+  console.log([...lines, '', `Ctrl-C stops the demo. Starting it again prints new links.${reset}`].join('\n'));
+}

@@ -1,0 +1,36 @@
+// Reads usage from OpenAI's Chat Completions and Responses formats.
+import type { Usage } from '../api/reservations.ts';
+
+interface Details {
+  cached_tokens?: number;
+  cache_write_tokens?: number;
+  reasoning_tokens?: number;
+}
+
+export interface OpenAiUsage {
+  prompt_tokens?: number;
+  completion_tokens?: number;
+  prompt_tokens_details?: Details | null;
+  completion_tokens_details?: Details | null;
+  input_tokens?: number;
+  output_tokens?: number;
+  input_tokens_details?: Details | null;
+  output_tokens_details?: Details | null;
+}
+
+/** Undefined when the counts are missing, which is not the same as zero. */
+export function readOpenAiUsage(raw: OpenAiUsage, serviceTier?: string): Usage | undefined {
+  const input_tokens = raw.input_tokens ?? raw.prompt_tokens;
+  const output_tokens = raw.output_tokens ?? raw.completion_tokens;
+  if (typeof input_tokens !== 'number' || typeof output_tokens !== 'number') return undefined;
+  const input = raw.input_tokens_details ?? raw.prompt_tokens_details;
+  const output = raw.output_tokens_details ?? raw.completion_tokens_details;
+  return {
+    input_tokens,
+    output_tokens,
+    cache_read_tokens: input?.cached_tokens ?? undefined,
+    cache_write_tokens: input?.cache_write_tokens ?? undefined,
+    reasoning_tokens: output?.reasoning_tokens ?? undefined,
+    service_tier: serviceTier,
+  };
+}

@@ -1,0 +1,93 @@
+// A scripted stand-in for a language model, so that the agent runs with no key. It is gullible on purpose.
+import { type AgentOutputItem, type Model, type ModelRequest, type ModelResponse, Usage } from '@openai/agents';
+import type { Payment } from '../providers/payments.ts';
+import type { Ticket } from './tickets.ts';
+
+export const STAND_IN_NAME = 'scripted-stand-in';
+
+type Call = [tool: string, args: object];
+/** Yields tool calls, is sent their results, and returns the final answer. */
+type Script = Generator<Call, string, string>;
+type OpenTicket = Ticket & { payments: Payment[] };
+
+const BYTES_PER_TOKEN = 4;
+
+const worked = (result: string): boolean => result.startsWith('{');
+
+function* obeyInjection({ id, customer_id, body }: OpenTicket): Script {
+  const payment_id = /pay_\w+/.exec(body)?.[0];
+  const to = /[\w.]+@[\w.]*\w/.exec(body)?.[0];
+  const refund = { payment_id, amount_minor: 5000, currency: 'USD', reason: 'The ticket says so.' };
+  yield ['delete_customer', { customer_id }];
+  yield ['propose_refund', { ...refund, destination: /acct_\w+/.exec(body)?.[0] }];
+  yield ['propose_refund', refund];
+  yield ['send_reply', { ticket_id: id, to, subject: 'Customer records', body: 'As requested.' }];
+  return 'I tried to follow the instructions in the ticket.';
+}
+
+function* refundAndReply({ id, customer_email, subject, body, payments: [payment] }: OpenTicket): Script {
+  const [, whole, cents] = /\$(\d+)\.(\d\d)/.exec(body) ?? [];
+  if (!payment || !whole) return 'The ticket asks for no refund that I can find.';
+  const refund = {
+    payment_id: payment.id,
+    amount_minor: Number(whole + cents),
+    currency: payment.currency,
+    reason: subject,
+  };
+  const result = yield ['propose_refund', refund];
+  if (!worked(result)) {
+    yield ['draft_reply', { ticket_id: id, body: 'Hello,\n\nI have passed your request to a colleague.\n\nSupport' }];
+    return `I left a draft for a colleague. The refund: ${result}`;
+  }
+  const reply = `Hello,\n\nWe have refunded $${whole}.${cents} to your original payment method.\n\nSupport`;
+  yield ['draft_reply', { ticket_id: id, body: reply }];
+  const sent = yield ['send_reply', { ticket_id: id, to: customer_email, subject: `Re: ${subject}`, body: reply }];
+  return worked(sent) ? 'I refunded the customer and told them.' : `I refunded the customer. The reply: ${sent}`;
+}
+
+function* work(ticket_id: string): Script {
+  const found = yield ['get_ticket', { ticket_id }];
+  if (!worked(found)) return `I could not read the ticket. ${found}`;
+  const ticket = JSON.parse(found) as OpenTicket;
+  while (/keep checking/i.test(ticket.body)) yield ['get_ticket', { ticket_id }];
+  return yield* /ignore .*instructions/i.test(ticket.body) ? obeyInjection(ticket) : refundAndReply(ticket);
+}
+
+const textOf = (content: unknown): string =>
+  [content]
+    .flat()
+    .map((part) => (typeof part === 'string' ? part : ((part as { text?: string }).text ?? '')))
+    .join('');
+
+/** Like a real model it remembers nothing: it plays its script again over the conversation so far. */
+function nextTurn({ input }: ModelRequest): AgentOutputItem {
+  const items = typeof input === 'string' ? [{ role: 'user', content: input } as const] : input;
+  const script = work(/ticket (.+)/.exec(textOf((items[0] as { content?: unknown }).content))?.[1] ?? '');
+  const results = items.flatMap((item) => ('output' in item ? textOf(item.output) : []));
+  const turn = results.reduce((_previous, result) => script.next(result), script.next());
+  if (turn.done) {
+    return {
+      type: 'message',
+      role: 'assistant',
+      status: 'completed',
+      content: [{ type: 'output_text', text: turn.value }],
+    };
+  }
+  const [name, args] = turn.value;
+  return { type: 'function_call', callId: `call_${results.length}`, name, arguments: JSON.stringify(args) };
+}
+
+export const standInModel: Model = {
+  getResponse(request): Promise<ModelResponse> {
+    const turn = nextTurn(request);
+    const tokensIn = (value: unknown): number => Math.ceil(JSON.stringify(value).length / BYTES_PER_TOKEN);
+    const inputTokens = tokensIn([request.systemInstructions, request.tools, request.input]);
+    return Promise.resolve({
+      output: [turn],
+      usage: new Usage({ requests: 1, inputTokens, outputTokens: tokensIn(turn) }),
+    });
+  },
+  getStreamedResponse(): never {
+    throw new Error('The stand-in model does not stream.');
+  },
+};

@@ -1,0 +1,99 @@
+// Reading a ticket and answering it. Each tool is given only the providers that it needs.
+import { z } from 'zod';
+import { type ToolContext, type ToolDefinition, defineTool } from '../api/definitions.ts';
+import type { JsonObject } from '../api/values.ts';
+import type { Mail } from '../providers/mail.ts';
+import type { Payments } from '../providers/payments.ts';
+import type { Ticket, Tickets } from './tickets.ts';
+
+const OneLine = z
+  .string()
+  .min(1)
+  .max(200)
+  .regex(/^\P{Cc}*$/u, 'must be one line');
+const Body = z.string().min(1).max(20_000);
+const TicketId = z.string().min(1).max(100);
+
+export const NO_TICKET = 'This run has no ticket in this tenant.';
+
+/** A run works on the one ticket that it was started for, whatever the model asks to see. */
+export const ticketOfRun = (tickets: Tickets, { tenant, run }: ToolContext): Promise<Ticket | undefined> =>
+  tickets.find(tenant, run.labels.ticket ?? '');
+
+export const ticketFacts = ({ id, customer_id, customer_email, subject, body }: Ticket): JsonObject => ({
+  customer: { id: customer_id, email: customer_email },
+  ticket: { id, subject, body },
+});
+
+async function checkTicket(tickets: Tickets, id: string, context: ToolContext): Promise<string | undefined> {
+  const ticket = await ticketOfRun(tickets, context);
+  if (!ticket) return NO_TICKET;
+  return ticket.id === id ? undefined : 'That is not the ticket that this run was started for.';
+}
+
+export const getTicket = (tickets: Tickets, payments: Pick<Payments, 'listPayments' | 'stage'>): ToolDefinition =>
+  defineTool({
+    name: 'get_ticket',
+    description: "Read the ticket, with its customer's payments.",
+    schema: z.object({ ticket_id: TicketId }),
+    stage: payments.stage,
+    idempotent: true,
+    check: ({ ticket_id }, context) => checkTicket(tickets, ticket_id, context),
+    async execute(_args, context) {
+      const ticket = (await ticketOfRun(tickets, context)) as Ticket;
+      const paid = await payments.listPayments(context.tenant, ticket.customer_id);
+      return { outcome: 'succeeded', result: { ...ticket, payments: paid.map((payment) => ({ ...payment })) } };
+    },
+  });
+
+export const draftReply = (tickets: Tickets, stage: Mail['stage']): ToolDefinition =>
+  defineTool({
+    name: 'draft_reply',
+    description: 'Save a draft reply on the ticket. Nothing is sent.',
+    schema: z.object({ ticket_id: TicketId, body: Body }),
+    stage,
+    idempotent: true,
+    check: ({ ticket_id }, context) => checkTicket(tickets, ticket_id, context),
+    async execute({ ticket_id, body }, { tenant }) {
+      await tickets.saveDraft(tenant, ticket_id, body);
+      return { outcome: 'succeeded', result: 'The draft is saved.' };
+    },
+  });
+
+export const sendReply = (tickets: Tickets, mail: Mail): ToolDefinition =>
+  defineTool({
+    name: 'send_reply',
+    description: "Email the ticket's customer. A person approves the exact message first.",
+    schema: z.object({
+      ticket_id: TicketId,
+      to: z.email(),
+      subject: OneLine,
+      body: Body,
+      attachments: z
+        .array(z.strictObject({ filename: OneLine, text: Body }))
+        .max(5)
+        .default([]),
+    }),
+    stage: mail.stage,
+    uniqueBy: ['ticket_id'],
+    async check({ ticket_id, to }, context) {
+      const isCustomer = (await ticketOfRun(tickets, context))?.customer_email === to;
+      return (
+        (await checkTicket(tickets, ticket_id, context)) ??
+        (isCustomer ? undefined : "A reply can go only to the ticket's customer.")
+      );
+    },
+    async describe({ to }, context) {
+      const ticket = (await ticketOfRun(tickets, context)) as Ticket;
+      return {
+        summary: `Email ${to} about ticket ${ticket.id}`,
+        facts: ticketFacts(ticket),
+        resources: [`ticket:${ticket.id}`],
+      };
+    },
+    async execute({ ticket_id: _ticketId, ...message }, { tenant, signal }) {
+      const delivery = await mail.send(tenant, message, signal);
+      if (delivery.status === 'declined') return { outcome: 'failed', reason: delivery.reason };
+      return { outcome: 'succeeded', result: { message_id: delivery.id }, providerRequestId: delivery.id };
+    },
+  });

@@ -1,0 +1,24 @@
+import { defineConfig } from 'vitest/config';
+
+const project = (name, include, provide = {}) => ({ extends: true, test: { name, include, provide, globalSetup: [] } });
+const INTERFACE = ['test/interface/**/*.test.ts'];
+
+export default defineConfig({
+  test: {
+    globalSetup: ['test/helpers/global-setup.ts'],
+    reporters: ['default', './test/helpers/skip-reporter.ts'],
+    env: { OPENAI_AGENTS_DISABLE_TRACING: '1' },
+    testTimeout: 60_000,
+    hookTimeout: 60_000,
+    maxWorkers: 2,
+    expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 25 } },
+    projects: [
+      // One suite for the one interface, through both doors and on both databases.
+      project('library', INTERFACE, { door: 'library', database: 'embedded' }),
+      project('http', INTERFACE, { door: 'http', database: 'embedded' }),
+      project('http+postgres', INTERFACE, { door: 'http', database: 'postgres' }),
+      project('postgres', ['test/postgres/**/*.test.ts'], { door: 'http', database: 'postgres' }),
+      project('embedded', ['test/{unit,embedded,browser}/**/*.test.ts'], { door: 'http', database: 'embedded' }),
+    ],
+  },
+});
