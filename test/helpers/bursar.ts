@@ -30,6 +30,7 @@ export async function startBursar(options = {}) {
   const as = (token) => (inject('door') === 'http' ? createClient({ url, token }) : runtime.as(token));
   return {
     database,
+    runtime,
     url,
     log,
     as,

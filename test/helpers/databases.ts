@@ -9,7 +9,7 @@ export const unique = (prefix) => `${prefix}_${randomUUID().slice(0, 8)}`;
 export const scratchFolder = () => fs.mkdtempSync(path.join(inject('scratch'), 'case-'));
 
 /** `describe`, skipped where the project needs PostgreSQL and the machine has none. */
-export const suite = describe.skipIf(inject('database') === 'postgres' && !inject('postgresUrl'));
+export const suite = inject('database') === 'postgres' && !inject('postgresUrl') ? describe.skip : describe;
 
 /** Runs `work` on a connection of its own, as the cluster's superuser. */
 export async function withPostgres(url, work) {

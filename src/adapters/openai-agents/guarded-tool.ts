@@ -10,7 +10,7 @@ import {
 } from '@openai/agents';
 import type { ToolDefinition } from '../../api/definitions.ts';
 import type { JsonObject } from '../../client/index.ts';
-import type { ToolCall, ToolCalls } from './tool-calls.ts';
+import { type ToolCall, type ToolCalls, toolCallOf } from './tool-calls.ts';
 
 type Guardrails = Pick<FunctionTool, 'inputGuardrails' | 'outputGuardrails'>;
 
@@ -59,12 +59,7 @@ export function guardTool(original: FunctionTool, agent: Agent, calls: ToolCalls
 
   async function needsApproval(context: RunContext, input: unknown, callId = ''): Promise<boolean> {
     const call = { callId, tool: original.name, arguments: input as JsonObject };
-    const resumed = await calls.resumed(call);
-    if (resumed?.runs_in === 'bursar')
-      verdicts.set(
-        callId,
-        guardrails.map(() => ToolGuardrailFunctionOutputFactory.allow()),
-      );
+    const resumed = calls.actionOf(call);
     if (resumed) return resumed.waiting;
     if (!(await passesGuardrails(context, call))) return false;
 
@@ -81,14 +76,15 @@ export function guardTool(original: FunctionTool, agent: Agent, calls: ToolCalls
     needsApproval,
     inputGuardrails: guardrails.map((guardrail, index) => ({
       ...guardrail,
-      run: async (data) => verdicts.get(data.toolCall.callId)?.[index] ?? guardrail.run(data),
+      async run(data) {
+        const given = verdicts.get(data.toolCall.callId)?.[index];
+        // Refusing after a resume would only hide from the model what Bursar has done.
+        const isOver = calls.actionOf(toolCallOf(data.toolCall))?.runs_in === 'bursar';
+        return given ?? (isOver ? ToolGuardrailFunctionOutputFactory.allow() : guardrail.run(data));
+      },
     })),
     invoke(context, input, details) {
-      const call = {
-        callId: details?.toolCall?.callId ?? '',
-        tool: original.name,
-        arguments: JSON.parse(input) as JsonObject,
-      };
+      const call = toolCallOf({ callId: details?.toolCall?.callId ?? '', name: original.name, arguments: input });
       return calls.complete(call, async (approved) => {
         const result = await original.invoke(context, JSON.stringify(approved), details);
         if (typeof result === 'string' && result.startsWith(SWALLOWED_ERROR)) throw new Error(result);

@@ -15,7 +15,7 @@ import {
 import { type Bursar, BursarError } from '../../client/index.ts';
 import { GuardedModel } from './guarded-model.ts';
 import { guardTool } from './guarded-tool.ts';
-import { ToolCalls } from './tool-calls.ts';
+import { ToolCalls, toolCallOf } from './tool-calls.ts';
 
 export { bursarTool } from './guarded-tool.ts';
 
@@ -99,7 +99,13 @@ export async function runGuarded<Context, Output extends AgentOutputType>(
   const calls = new ToolCalls(bursar, runId, saved?.waiting ?? []);
   const guarded = (await guardAgent(agent as unknown as Agent, runner, calls, options)) as unknown as typeof agent;
   const context = new RunContext(options.context as Context);
-  const state = saved && (await RunState.fromStringWithContext(guarded, saved.sdk, context));
+  const state = saved ? await RunState.fromStringWithContext(guarded, saved.sdk, context) : undefined;
+  for (const interruption of state?.getInterruptions() ?? []) {
+    const { rawItem } = interruption;
+    const action = rawItem.type === 'function_call' ? await calls.resume(toolCallOf(rawItem)) : undefined;
+    // This only lets the SDK go on to the tool, which then tells the model what was decided.
+    if (action && !action.waiting) state?.approve(interruption);
+  }
   try {
     // The run's own limits bound its turns.
     const settings = { context, signal, maxTurns: null, toolNotFoundBehavior: 'return_error_to_model' } as const;

@@ -9,6 +9,12 @@ export interface ToolCall {
   arguments: JsonObject;
 }
 
+export const toolCallOf = (item: { callId: string; name: string; arguments: string }): ToolCall => ({
+  callId: item.callId,
+  tool: item.name,
+  arguments: JSON.parse(item.arguments) as JsonObject,
+});
+
 interface Tracked {
   action: Action;
   /** This process holds the claim and has not used it yet. */
@@ -39,14 +45,19 @@ export class ToolCalls {
     this.#saved = new Map(saved);
   }
 
-  /** The call's action, if it was proposed before the agent was suspended. */
-  async resumed(call: ToolCall): Promise<Action | undefined> {
+  /** Reads the present state of a call's action, if it was proposed before the agent was suspended. */
+  async resume(call: ToolCall): Promise<Action | undefined> {
     const action_id = this.#saved.get(keyOf(call));
     if (action_id === undefined) return undefined;
     const action = await this.#bursar.getAction({ action_id });
     if (action.run_id !== this.#runId || action.tool !== call.tool) return undefined;
     this.#tracked.set(keyOf(call), { action, isClaimed: false });
     return action;
+  }
+
+  actionOf(call: ToolCall): Action | undefined {
+    const tracked = this.#tracked.get(keyOf(call));
+    return tracked instanceof BursarError ? undefined : tracked?.action;
   }
 
   /** Undefined if it was refused. The refusal is kept for the model. */
@@ -82,7 +93,7 @@ export class ToolCalls {
 
   /** Returns what the model gets. The tool runs only under a claim that the server has just given. */
   async complete(call: ToolCall, perform: Perform): Promise<unknown> {
-    if (!this.#tracked.has(keyOf(call)) && !(await this.resumed(call))) await this.propose(call, true);
+    if (!this.#tracked.has(keyOf(call))) await this.propose(call, true);
     const tracked = this.#tracked.get(keyOf(call)) as Tracked | BursarError;
     this.#tracked.delete(keyOf(call));
     if (tracked instanceof BursarError) return tellRefusal(tracked);

@@ -28,7 +28,11 @@ function names(match: MatchLogic, model: string): boolean {
 function findModel(name: string): { provider: Provider; model: ModelInfo } | undefined {
   const slashAt = name.indexOf('/');
   const modelId = name.slice(slashAt + 1).toLowerCase();
-  const provider = findProvider(slashAt < 0 ? { modelId } : { providerId: name.slice(0, slashAt) });
+  // The list does not say whose a bare name such as "text-embedding-3-small" is.
+  const provider =
+    slashAt < 0
+      ? (findProvider({ modelId }) ?? findProvider({ providerId: 'openai' }))
+      : findProvider({ providerId: name.slice(0, slashAt) });
   if (!provider) return undefined;
   for (const id of [modelId, modelId.replace(SNAPSHOT_SUFFIX, '')]) {
     const model = provider.models.find((entry) => entry.id.toLowerCase() === id || names(entry.match, id));
