@@ -7,6 +7,7 @@ import { JobQueue } from '../store/job-queue.ts';
 import { migrate } from '../store/migrate.ts';
 import { BURSAR_SCHEMA } from '../store/migrations/index.ts';
 import { openPostgres } from '../store/postgres.ts';
+import { installWriteFunction } from '../store/write.ts';
 import { createLogger } from './log.ts';
 
 export const DEFAULT_DATA_DIR = '.bursar';
@@ -37,6 +38,7 @@ export async function prepareDatabase(
   log: Logger,
 ): Promise<{ definitions: Definitions; jobs: JobQueue; applied: number }> {
   let applied = await migrate(database, BURSAR_SCHEMA);
+  await installWriteFunction(database);
   const definitions = typeof config === 'function' ? await config({ sql: sqlOn(database) }) : (config ?? {});
   for (const schema of definitions.schemas ?? []) applied += await migrate(database, schema);
   const jobs = new JobQueue(database, log);

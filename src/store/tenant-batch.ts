@@ -14,23 +14,31 @@ export interface Entry {
   outcome?: { result: unknown } | { error: unknown };
 }
 
-export class TenantBatch {
+export class TenantBatch implements State {
   readonly records: RecordSet;
   readonly jobs: Job[] = [];
-  revision: string | undefined;
+  /** Undefined for a tenant that does not exist. Nothing is locked then, so nothing may be loaded. */
+  row: TenantRow | undefined;
   #undecided: Entry[];
   #head: ChainHead;
-  readonly #state: State;
+  #guessedNewKey = false;
   readonly #events: Writes['events'] = [];
   readonly #changed = new Map<Table, Map<string, object>>();
 
-  /** `row` is undefined for a tenant that does not exist. Nothing is locked then, so nothing may be loaded. */
   constructor(records: RecordSet, row: TenantRow | undefined, entries: Entry[]) {
     this.records = records;
-    this.revision = row?.revision;
+    this.row = row;
     this.#undecided = entries;
     this.#head = row ? { seq: row.event_seq, hash: row.event_hash } : chainStart(records.tenantId);
-    this.#state = row ? records : { get: (table, id) => records.get(table, id) ?? null };
+  }
+
+  get<T extends Table>(table: T, id: string): Records[T] | null | undefined {
+    const record = this.records.get(table, id);
+    if (record !== undefined) return record;
+    if (!this.row) return null;
+    // An idempotency key is nearly always new. If it is not, its receipt's primary key refuses the write.
+    if (table === 'receipts') this.#guessedNewKey = true;
+    return table === 'receipts' ? null : undefined;
   }
 
   /**
@@ -42,7 +50,7 @@ export class TenantBatch {
     const missing: Key[][] = [];
     this.#undecided = this.#undecided.filter((entry) => {
       try {
-        entry.outcome = { result: this.#apply(decide(this.#state, entry.command, environment), at) };
+        entry.outcome = { result: this.#apply(this.#decide(entry.command, environment), at) };
       } catch (error) {
         if (error instanceof NotLoaded) return missing.push(error.keys);
         entry.outcome = { error };
@@ -50,6 +58,16 @@ export class TenantBatch {
       return false;
     });
     return missing.flat();
+  }
+
+  #decide(command: Command, environment: Environment): Decision {
+    this.#guessedNewKey = false;
+    const decision = decide(this, command, environment);
+    // With no receipt to write, nothing would catch a wrong guess.
+    if (this.#guessedNewKey && command.receipt && !decision.changes.receipts) {
+      throw new NotLoaded([{ table: 'receipts', id: command.receipt.id }]);
+    }
+    return decision;
   }
 
   #apply({ result, changes, events, jobs }: Decision, at: string): unknown {
@@ -72,10 +90,11 @@ export class TenantBatch {
   }
 
   addWritesTo(writes: Writes): void {
+    const tenant_id = this.records.tenantId;
+    if (this.row) writes.seen.push({ tenant_id, revision: this.row.revision });
     if (this.#events.length === 0 && this.#changed.size === 0) return;
-    this.revision = randomUUID();
-    const { seq: event_seq, hash: event_hash } = this.#head;
-    writes.tenants.push({ tenant_id: this.records.tenantId, revision: this.revision, event_seq, event_hash });
+    this.row = { tenant_id, revision: randomUUID(), event_seq: this.#head.seq, event_hash: this.#head.hash };
+    writes.tenants.push(this.row);
     for (const event of this.#events) writes.events.push(event);
     for (const [table, changed] of this.#changed) {
       const rows = writes.records.get(table) ?? [];

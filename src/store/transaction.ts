@@ -1,15 +1,15 @@
-// One batch's transaction: lock its tenants, load, decide, write once, commit.
+// One batch's transaction: decide its commands on a state that nobody changes before they are written.
 import { LRUCache } from 'lru-cache';
 import type { Sql } from '../api/definitions.ts';
 import { needs } from '../core/decide.ts';
 import type { Job } from '../core/records.ts';
-import type { Database } from './database.ts';
+import { type Database, sqlState } from './database.ts';
 import { environmentAt } from './ids.ts';
-import { type Wanted, load } from './load.ts';
+import { load } from './load.ts';
 import { RecordSet } from './record-set.ts';
 import { type Entry, TenantBatch } from './tenant-batch.ts';
 import type { Vault } from './vault.ts';
-import { type TenantRow, type Writes, write } from './write.ts';
+import { CLOCK_TOLERANCE_MS, type TenantRow, type Writes, write } from './write.ts';
 
 export interface Storage {
   database: Database;
@@ -31,21 +31,29 @@ const MAX_REMEMBERED_PER_TENANT = 20_000;
 const MAX_REMEMBERED = 100_000;
 
 // Every setting is local, so that a transaction pooler leaks none. The idle timeout takes a frozen
-// process's locks away. An answer means "on disk" even where the server's default says otherwise.
+// process's locks away.
 const BEGIN = `
   begin isolation level read committed;
-  set local role bursar_writer;
   set local lock_timeout = '2s';
-  set local idle_in_transaction_session_timeout = '10s';
-  select set_config('synchronous_commit', 'on', true) where current_setting('synchronous_commit') = 'off'`;
+  set local idle_in_transaction_session_timeout = '10s'`;
 
 const LOCK = 'select * from bursar.tenants where tenant_id = any($1) for no key update';
+
+const UNIQUE_VIOLATION = '23505';
+const SERIALIZATION_FAILURE = '40001';
+
+/** What this process last saw of a tenant. */
+interface Memory {
+  row: TenantRow;
+  records: RecordSet;
+  /** The last look found no other process writing, and the clocks in agreement. */
+  isUndisturbed: boolean;
+}
 
 export class Transactor {
   readonly #storage: Storage;
   readonly #jobs: JobSink;
-  /** What this process last saw of each tenant. It is used only if nobody has written since. */
-  readonly #remembered = new LRUCache<string, { revision: string; records: RecordSet }>({
+  readonly #memories = new LRUCache<string, Memory>({
     maxSize: MAX_REMEMBERED,
     maxEntrySize: MAX_REMEMBERED_PER_TENANT,
     sizeCalculation: ({ records }) => records.size + 20,
@@ -58,74 +66,103 @@ export class Transactor {
 
   /** Sets each entry's outcome. Unless told to wait, it leaves out the tenants that it cannot lock at once. */
   async run(batch: Batch, waitForLocks: boolean): Promise<void> {
-    const { parts, jobs } = await this.#storage.database.connect(async (sql) => {
-      const decided = await this.#lockAndDecide(sql, batch, waitForLocks);
-      return { parts: decided, jobs: await this.#commit(sql, decided) };
-    });
-    for (const { records, revision } of parts) {
-      records.dropTransient();
-      if (revision !== undefined) this.#remembered.set(records.tenantId, { revision, records });
+    // Until the commit is confirmed, what the batch does to these records may not be true.
+    const memories = new Map<string, Memory>();
+    for (const tenantId of batch.keys()) {
+      const memory = this.#memories.get(tenantId);
+      if (memory) memories.set(tenantId, memory);
+      this.#memories.delete(tenantId);
     }
-    if (jobs.length > 0) this.#jobs.committed(jobs);
+    if (memories.size === batch.size && [...memories.values()].every(({ isUndisturbed }) => isUndisturbed)) {
+      if (await this.#runFromMemory(batch, memories)) return;
+      memories.clear();
+      for (const entries of batch.values()) for (const entry of entries) entry.outcome = undefined;
+    }
+    await this.#storage.database.connect((sql) => this.#runUnderLock(sql, batch, memories, waitForLocks));
   }
 
-  async #lockAndDecide(sql: Sql, batch: Batch, waitForLocks: boolean): Promise<TenantBatch[]> {
+  /** Decides first, and locks only to write: one round trip. False if that turns out to have been wrong. */
+  async #runFromMemory(batch: Batch, memories: Map<string, Memory>): Promise<boolean> {
+    const { database, clock } = this.#storage;
+    const parts = [...memories].map(([id, { records, row }]) => new TenantBatch(records, row, batch.get(id) ?? []));
+    const nowMs = (clock ?? Date.now)();
+    const attempt = async (sql: Sql): Promise<boolean> => {
+      await this.#decideAll(sql, parts, nowMs);
+      const hasJobs = parts.some(({ jobs }) => jobs.length > 0);
+      if (hasJobs) await sql(BEGIN);
+      return this.#commit(sql, parts, { decidedAtMs: clock ? null : nowMs, isInTransaction: hasJobs });
+    };
+    const isWritten = await database.connect(attempt).catch((error: unknown) => {
+      if ([UNIQUE_VIOLATION, SERIALIZATION_FAILURE].includes(sqlState(error))) return false;
+      throw error;
+    });
+    if (isWritten) for (const part of parts) this.#remember(part, true);
+    return isWritten;
+  }
+
+  async #runUnderLock(sql: Sql, batch: Batch, memories: Map<string, Memory>, waitForLocks: boolean): Promise<void> {
     const { vault, clock } = this.#storage;
     const tenants = [...batch].map(([tenantId, entries]) => {
       const keys = entries.flatMap(({ command }) => needs(command));
-      return { tenantId, entries, keys, remembered: this.#remembered.get(tenantId) };
+      return { tenantId, entries, keys, memory: memories.get(tenantId) };
     });
+    const wanted = tenants.map(({ tenantId, keys, memory }) => ({
+      tenantId,
+      keys: memory?.isUndisturbed ? memory.records.lacking(keys) : keys,
+    }));
     // The load is a statement of its own after the lock, or it would read from before the wait.
     const [, rows, loaded] = await Promise.all([
       sql(BEGIN),
       sql<TenantRow>(waitForLocks ? LOCK : `${LOCK} skip locked`, [[...batch.keys()]]),
-      load(
-        sql,
-        vault,
-        tenants.map(({ tenantId, keys, remembered }) => ({
-          tenantId,
-          keys: remembered?.records.lacking(keys) ?? keys,
-        })),
-      ),
+      load(sql, vault, wanted),
     ]);
+    const clocksAgree = Math.abs(Date.now() - loaded.nowMs) < CLOCK_TOLERANCE_MS / 2;
 
     const locked = new Map(rows.map((row) => [row.tenant_id, row]));
-    const parts: TenantBatch[] = [];
-    const stale: Wanted[] = [];
-    for (const { tenantId, entries, keys, remembered } of tenants) {
+    const parts = new Map<TenantBatch, boolean>();
+    for (const { tenantId, entries, memory } of tenants) {
       const row = locked.get(tenantId);
       if (!row && !waitForLocks) continue;
-      // Until the commit is confirmed, what the batch does to these records may not be true.
-      this.#remembered.delete(tenantId);
-      const isCurrent = remembered !== undefined && remembered.revision === row?.revision;
-      const records = isCurrent ? remembered.records : new RecordSet(tenantId);
+      const isCurrent = memory !== undefined && memory.row.revision === row?.revision;
+      const records = isCurrent ? memory.records : new RecordSet(tenantId);
       if (row) loaded.addTo(records);
-      if (row && remembered && !isCurrent) stale.push({ tenantId, keys: records.lacking(keys) });
-      parts.push(new TenantBatch(records, row, entries));
+      parts.set(new TenantBatch(records, row, entries), isCurrent && clocksAgree);
     }
-
-    const environment = environmentAt(clock?.() ?? loaded.nowMs);
-    const decideAll = (): Wanted[] =>
-      parts
-        .map((part) => ({ tenantId: part.records.tenantId, keys: part.decideLoaded(environment) }))
-        .filter(({ keys }) => keys.length > 0);
-    for (let wanted = stale.length > 0 ? stale : decideAll(); wanted.length > 0; wanted = decideAll()) {
-      const more = await load(sql, vault, wanted);
-      for (const { records } of parts) more.addTo(records);
-    }
-    return parts;
+    await this.#decideAll(sql, [...parts.keys()], clock?.() ?? loaded.nowMs);
+    const isWritten = await this.#commit(sql, [...parts.keys()], { decidedAtMs: null, isInTransaction: true });
+    if (!isWritten) throw new Error('A tenant changed while it was locked.');
+    for (const [part, isUndisturbed] of parts) this.#remember(part, isUndisturbed);
   }
 
-  async #commit(sql: Sql, parts: TenantBatch[]): Promise<Job[]> {
-    const writes: Writes = { tenants: [], events: [], records: new Map() };
+  async #decideAll(sql: Sql, parts: TenantBatch[], nowMs: number): Promise<void> {
+    const environment = environmentAt(nowMs);
+    for (;;) {
+      const wanted = parts
+        .map((part) => ({ tenantId: part.records.tenantId, keys: part.decideLoaded(environment) }))
+        .filter(({ keys }) => keys.length > 0);
+      if (wanted.length === 0) return;
+      const loaded = await load(sql, this.#storage.vault, wanted);
+      for (const { records } of parts) loaded.addTo(records);
+    }
+  }
+
+  async #commit(
+    sql: Sql,
+    parts: TenantBatch[],
+    terms: { decidedAtMs: number | null; isInTransaction: boolean },
+  ): Promise<boolean> {
+    const writes: Writes = { seen: [], decidedAtMs: terms.decidedAtMs, tenants: [], events: [], records: new Map() };
     for (const part of parts) part.addWritesTo(writes);
     const jobs = parts.flatMap((part) => part.jobs);
-    if (jobs.length > 0) {
-      await sql('set local role none');
-      await this.#jobs.insert(sql, jobs);
-      await sql('set local role bursar_writer');
-    }
-    await Promise.all([writes.tenants.length > 0 && write(sql, this.#storage.vault, writes), sql('commit')]);
-    return jobs;
+    const writing = write(sql, this.#storage.vault, writes);
+    if (jobs.length > 0 && (await writing)) await this.#jobs.insert(sql, jobs);
+    const [isWritten] = await Promise.all([writing, terms.isInTransaction && sql('commit')]);
+    if (isWritten && jobs.length > 0) this.#jobs.committed(jobs);
+    return isWritten;
+  }
+
+  #remember({ records, row }: TenantBatch, isUndisturbed: boolean): void {
+    records.dropTransient();
+    if (row) this.#memories.set(records.tenantId, { row, records, isUndisturbed });
   }
 }

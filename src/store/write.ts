@@ -1,9 +1,15 @@
-// Writes everything that a batch changed in one statement.
+// Writes everything that a batch changed in one statement, unless what it was decided on has changed.
 import type { Sql } from '../api/definitions.ts';
 import type { Event } from '../api/events.ts';
+import { sha256 } from '../core/hashing.ts';
 import type { PayloadRecord, Table } from '../core/records.ts';
-import { TABLES, type TableSpec } from './tables.ts';
+import type { Database } from './database.ts';
+import { DATABASE_NOW_MS } from './load.ts';
+import { TABLES, TABLE_NAMES, type TableSpec } from './tables.ts';
 import type { Vault } from './vault.ts';
+
+/** How far a process's clock may be from the database's for its decisions to stand. */
+export const CLOCK_TOLERANCE_MS = 200;
 
 export interface TenantRow {
   tenant_id: string;
@@ -14,28 +20,78 @@ export interface TenantRow {
 }
 
 export interface Writes {
+  /** The revisions that the decisions were made on. */
+  seen: Pick<TenantRow, 'tenant_id' | 'revision'>[];
+  /** When they were made, if that was by this process's clock. */
+  decidedAtMs: number | null;
   tenants: TenantRow[];
   events: (Event & { tenant_id: string })[];
   records: Map<Table, object[]>;
 }
 
-const TENANTS: TableSpec = { name: 'tenants', mutable: ['revision', 'event_seq', 'event_hash'] };
-const EVENTS: TableSpec = { name: 'agent_events', mutable: [] };
+const SPECS: TableSpec[] = [
+  { name: 'tenants', mutable: ['revision', 'event_seq', 'event_hash'] },
+  { name: 'agent_events', mutable: [] },
+  ...TABLE_NAMES.map((table) => TABLES[table]),
+];
 
-function upsert({ name, mutable }: TableSpec, parameter: number): string {
-  const insert = `insert into bursar.${name} select * from json_populate_recordset(null::bursar.${name}, $${parameter})`;
-  if (mutable.length === 0) return insert;
+function upsert({ name, mutable }: TableSpec): string {
   const changes = mutable.map((column) => `${column} = excluded.${column}`).join(', ');
-  return `${insert} on conflict on constraint ${name}_pkey do update set ${changes}`;
+  return `
+    if ${name}_rows is not null then
+      insert into bursar.${name} select * from json_populate_recordset(null::bursar.${name}, ${name}_rows::json)
+      ${changes && `on conflict on constraint ${name}_pkey do update set ${changes}`};
+    end if;`;
 }
 
-export function write(sql: Sql, vault: Vault, { tenants, events, records }: Writes): Promise<unknown> {
-  const parts: [TableSpec, object[]][] = [[TENANTS, tenants]];
-  if (events.length > 0) parts.push([EVENTS, events]);
-  for (const [table, rows] of records) {
-    parts.push([TABLES[table], table === 'payloads' ? rows.map((row) => vault.seal(row as PayloadRecord)) : rows]);
-  }
-  const steps = parts.map(([spec], index) => `${spec.name} as (${upsert(spec, index + 1)})`);
-  const values = parts.map(([, rows]) => JSON.stringify(rows));
-  return sql(`with ${steps.join(', ')} select`, values);
+// A function, because PostgreSQL keeps its plans, and prepared statements do not survive a transaction pooler.
+// An answer means "on disk" even where the server's default says otherwise.
+const DEFINITION = `(seen json, decided_at_ms bigint, ${SPECS.map(({ name }) => `${name}_rows text`).join(', ')})
+  returns boolean language plpgsql set role = bursar_writer set enable_seqscan = off set jit = off
+  set plan_cache_mode = force_generic_plan as $$
+  begin
+    if abs(${DATABASE_NOW_MS} - decided_at_ms) > ${CLOCK_TOLERANCE_MS} or json_array_length(seen) > (
+      select count(*) from json_to_recordset(seen) as expected (tenant_id text, revision text), lateral (
+        select from bursar.tenants where tenant_id = expected.tenant_id and revision = expected.revision
+        for no key update skip locked
+      ) locked
+    ) then
+      return false;
+    end if;
+    if current_setting('synchronous_commit') = 'off' then
+      perform set_config('synchronous_commit', 'on', true);
+    end if;
+    ${SPECS.map(upsert).join('')}
+    return true;
+  end $$`;
+
+// Named after its text, so that each version of Bursar finds its own during an upgrade.
+const FUNCTION = `bursar.write_${sha256(DEFINITION).slice(0, 12)}`;
+const CALL = `select ${FUNCTION}(${Array.from({ length: SPECS.length + 2 }, (_, index) => `$${index + 1}`).join()}) as written`;
+
+export function installWriteFunction(database: Database): Promise<void> {
+  return database.connect(async (sql) => {
+    await sql(`begin isolation level read committed; select pg_advisory_xact_lock(hashtext('${FUNCTION}'))`);
+    const existing = await sql(`select from pg_proc where 'bursar.' || proname = '${FUNCTION}'`);
+    if (existing.length === 0) {
+      await sql(`
+        create function ${FUNCTION} ${DEFINITION};
+        revoke all on function ${FUNCTION} from public;
+        grant execute on function ${FUNCTION} to bursar_writer`);
+    }
+    await sql('commit');
+  });
+}
+
+const toParameter = (rows: object[] | undefined): string | null => (rows?.length ? JSON.stringify(rows) : null);
+
+/** False, having written nothing, if a tenant is locked or was written by someone else, or the clocks disagree. */
+export async function write(sql: Sql, vault: Vault, writes: Writes): Promise<boolean> {
+  const rowsOf = (table: Table): object[] | undefined => {
+    const rows = writes.records.get(table);
+    return table === 'payloads' ? rows?.map((row) => vault.seal(row as PayloadRecord)) : rows;
+  };
+  const tables = [writes.tenants, writes.events, ...TABLE_NAMES.map(rowsOf)].map(toParameter);
+  const [row] = await sql<{ written: boolean }>(CALL, [JSON.stringify(writes.seen), writes.decidedAtMs, ...tables]);
+  return row?.written === true;
 }

@@ -7,7 +7,7 @@ import { startBursar, useBursar } from '../helpers/bursar.ts';
 import { newDatabase, suite, withPostgres } from '../helpers/databases.ts';
 import { SECRET, key, refusal } from '../helpers/tenants.ts';
 
-/** A TCP relay to PostgreSQL that can cut a connection just after the server has committed. */
+/** A TCP relay to PostgreSQL that can cut a connection in place of the answer to a write. */
 async function startRelay(databaseUrl) {
   const target = new URL(databaseUrl);
   const relay = { cutNextCommit: false };
@@ -15,7 +15,7 @@ async function startRelay(databaseUrl) {
     const upstream = net.connect(target.port, '127.0.0.1');
     client.pipe(upstream);
     upstream.on('data', (bytes) => {
-      if (!relay.cutNextCommit || !bytes.includes('COMMIT')) return void client.write(bytes);
+      if (!relay.cutNextCommit || !bytes.includes('written')) return void client.write(bytes);
       relay.cutNextCommit = false;
       client.destroy();
     });
