@@ -1,0 +1,30 @@
+import { Link } from '@tanstack/react-router';
+import type { ReactNode } from 'react';
+import type { Action } from '../api/client.ts';
+import type { PagedQuery } from '../api/queries.ts';
+import { PagedList } from '../ui/paged-list.tsx';
+import { ActionAmount, ActionStatus, ActionTitle } from './action-parts.tsx';
+
+interface ActionListProps {
+  query: PagedQuery<Action>;
+  empty: string;
+  keep?: (action: Action) => boolean;
+}
+
+export function ActionList(props: ActionListProps): ReactNode {
+  return (
+    <PagedList {...props}>
+      {(action) => (
+        <Link className="row" to="/actions/$actionId" params={{ actionId: action.id }}>
+          <div>
+            <div className="row-title">
+              <ActionTitle action={action} />
+            </div>
+            <ActionStatus action={action} />
+          </div>
+          <ActionAmount action={action} />
+        </Link>
+      )}
+    </PagedList>
+  );
+}

@@ -1,0 +1,17 @@
+import { BursarError, type ProblemCode, createClient } from '../../../src/client/index.ts';
+
+export type * from '../../../src/client/index.ts';
+
+/** The server accepts the session cookie only together with this header. */
+export const CONSOLE_HEADERS = { 'bursar-console': '1' };
+
+export const bursar = createClient({ url: location.origin, headers: CONSOLE_HEADERS, timeoutMs: 15_000 });
+
+const codeOf = (error: unknown): ProblemCode | undefined => (error instanceof BursarError ? error.code : undefined);
+
+export const isSignedOut = (error: unknown): boolean => codeOf(error) === 'unauthenticated';
+
+export const isNotFound = (error: unknown): boolean => codeOf(error) === 'not_found';
+
+/** The server said no, as opposed to giving no answer. */
+export const isRefusal = (error: unknown): boolean => error instanceof BursarError && error.status < 500;

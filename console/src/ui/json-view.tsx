@@ -1,0 +1,43 @@
+import type { ReactNode } from 'react';
+import type { Json } from '../api/client.ts';
+import { humanize } from '../format/text.ts';
+import { Field, Fields } from './fields.tsx';
+import { SafeText } from './safe-text.tsx';
+
+const SNAKE_CASE = /^[a-z][a-z0-9]*(_[a-z0-9]+)*$/;
+
+function Quoted({ children }: { children: string }): ReactNode {
+  return (
+    <span className="quoted">
+      <SafeText>{children}</SafeText>
+    </span>
+  );
+}
+
+/** Only snake case is reworded, so that two different keys never read the same. */
+function Key({ name }: { name: string }): ReactNode {
+  return SNAKE_CASE.test(name) ? humanize(name).replace(/\b[Ii]d\b/g, 'ID') : <Quoted>{name}</Quoted>;
+}
+
+function Literal({ children }: { children: string }): ReactNode {
+  return <code className="literal">{children}</code>;
+}
+
+/** Shows all of a value. Text is always in quotes, and nothing else ever is. */
+export function JsonView({ value }: { value: Json }): ReactNode {
+  if (value === '') return <Literal>empty text</Literal>;
+  if (typeof value === 'string') return <Quoted>{value}</Quoted>;
+  if (typeof value !== 'object' || value === null) return <Literal>{String(value)}</Literal>;
+  const isList = Array.isArray(value);
+  const entries = Object.entries(value);
+  if (entries.length === 0) return <Literal>{isList ? 'empty list' : 'no fields'}</Literal>;
+  return (
+    <Fields>
+      {entries.map(([name, child], index) => (
+        <Field key={name} label={isList ? `#${index + 1}` : <Key name={name} />}>
+          <JsonView value={child} />
+        </Field>
+      ))}
+    </Fields>
+  );
+}
