@@ -16,13 +16,11 @@ export function ActionList(props: ActionListProps): ReactNode {
     <PagedList {...props}>
       {(action) => (
         <Link className="row" to="/actions/$actionId" params={{ actionId: action.id }}>
-          <div>
-            <div className="row-title">
-              <ActionTitle action={action} />
-            </div>
-            <ActionStatus action={action} />
+          <div className="row-title">
+            <ActionTitle action={action} />
           </div>
           <ActionAmount action={action} />
+          <ActionStatus action={action} />
         </Link>
       )}
     </PagedList>

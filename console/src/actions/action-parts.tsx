@@ -28,7 +28,11 @@ export function ActionStatus({ action, isLive }: { action: Action; isLive?: bool
       </span>
       {action.reason !== null && <SafeText>{action.reason}</SafeText>}
       <MockBadge stage={action.stage} />
-      {action.expires_at === null ? <Age since={action.created_at} /> : <TimeLeft until={action.expires_at} />}
+      {action.expires_at === null ? (
+        <Age verb="proposed" since={action.created_at} />
+      ) : (
+        <TimeLeft until={action.expires_at} />
+      )}
     </Meta>
   );
 }

@@ -6,7 +6,7 @@ const DAY_HOURS = 24;
 export function formatDuration(durationMs: number): string {
   const minutes = Math.floor(durationMs / MINUTE_MS);
   const hours = Math.floor(minutes / HOUR_MINUTES);
-  if (minutes < 1) return 'under a minute';
+  if (minutes < 1) return 'under 1 min';
   if (hours < 1) return `${minutes} min`;
   return hours < 2 * DAY_HOURS ? `${hours} h` : `${Math.floor(hours / DAY_HOURS)} days`;
 }

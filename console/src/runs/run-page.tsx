@@ -8,6 +8,7 @@ import { Timeline } from '../timeline/timeline.tsx';
 import { JsonView } from '../ui/json-view.tsx';
 import { Columns, Page, Panel } from '../ui/layout.tsx';
 import { Loaded } from '../ui/loaded.tsx';
+import { Notice } from '../ui/notice.tsx';
 import { SafeText } from '../ui/safe-text.tsx';
 import { CancelRun } from './cancel-run.tsx';
 import { RunLimits } from './run-limits.tsx';
@@ -41,6 +42,9 @@ function RunDetails({ run }: { run: Output<'getRun'> }): ReactNode {
           <Panel title="Answer" hint="Written by the model. The timeline shows what really happened." byModel>
             <JsonView value={run.output} />
           </Panel>
+        )}
+        {run.output === undefined && run.hosted && run.status === 'succeeded' && (
+          <Notice color="gray">Any answer from the agent is private to whoever started the run and to admins.</Notice>
         )}
         <Panel title="Actions">
           <ActionList query={useActions({ run_id: run.id })} empty="This run has no actions." />

@@ -11,12 +11,17 @@ import { Meta } from '../ui/layout.tsx';
 import { SafeText } from '../ui/safe-text.tsx';
 import { Age } from '../ui/time.tsx';
 
+/** Every run has these, and they are shown in their own places. */
+const BUILT_IN_LABELS = ['agent', 'user'];
+
 export function RunLabels({ run }: { run: Run }): ReactNode {
-  return Object.entries(run.labels).map(([name, value]) => (
-    <Badge key={name} className="label" color="gray" highContrast>
-      <SafeText>{`${name}: ${value}`}</SafeText>
-    </Badge>
-  ));
+  return Object.entries(run.labels)
+    .filter(([name]) => !BUILT_IN_LABELS.includes(name))
+    .map(([name, value]) => (
+      <Badge key={name} className="label" color="gray" highContrast>
+        <SafeText>{`${name}: ${value}`}</SafeText>
+      </Badge>
+    ));
 }
 
 export function RunStatusLine({ run }: { run: Run }): ReactNode {
@@ -29,7 +34,7 @@ export function RunStatusLine({ run }: { run: Run }): ReactNode {
       {models?.map((model) => (
         <SafeText key={model}>{model}</SafeText>
       ))}
-      <Age since={run.created_at} />
+      <Age verb="started" since={run.created_at} />
     </Meta>
   );
 }

@@ -1,10 +1,10 @@
-import { Heading } from '@radix-ui/themes';
+import { Heading, Text } from '@radix-ui/themes';
 import { Link } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
 import type { Run } from '../api/client.ts';
 import { useRuns } from '../api/queries.ts';
 import { formatUsd } from '../format/money.ts';
-import { Muted, Page, Panel } from '../ui/layout.tsx';
+import { Meta, Page, Panel } from '../ui/layout.tsx';
 import { PagedList } from '../ui/paged-list.tsx';
 import { SafeText } from '../ui/safe-text.tsx';
 import { RunLabels, RunStatusLine } from './run-parts.tsx';
@@ -12,17 +12,18 @@ import { RunLabels, RunStatusLine } from './run-parts.tsx';
 function RunRow({ run }: { run: Run }): ReactNode {
   return (
     <Link className="row" to="/runs/$runId" params={{ runId: run.id }}>
-      <div>
-        <div className="row-title">
-          <SafeText>{run.agent}</SafeText>
-          <RunLabels run={run} />
-        </div>
-        <RunStatusLine run={run} />
+      <div className="row-title">
+        <SafeText>{run.agent}</SafeText>
+        <RunLabels run={run} />
       </div>
-      <div>
-        <div className="amount">{formatUsd(run.settled_usd)}</div>
-        <Muted>{formatUsd(run.reserved_usd)} reserved</Muted>
-      </div>
+
+      <Meta>
+        <Text color="gray" highContrast className="amount">
+          {formatUsd(run.settled_usd)}
+        </Text>
+        <span>{formatUsd(run.reserved_usd)} reserved</span>
+      </Meta>
+      <RunStatusLine run={run} />
     </Link>
   );
 }

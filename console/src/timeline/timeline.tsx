@@ -25,10 +25,9 @@ function Entry({ event, namesTool }: { event: Event; namesTool: boolean }): Reac
   return (
     <li data-tone={tone}>
       <div>
-        <SafeText>{title}</SafeText>
+        <SafeText>{title}</SafeText> <MockBadge stage={event.data.stage} />
         <Meta>
           {namesTool && <EventTool event={event} />}
-          <MockBadge stage={event.data.stage} />
           {details.map((detail) => (
             <SafeText key={detail}>{detail}</SafeText>
           ))}

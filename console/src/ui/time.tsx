@@ -16,8 +16,8 @@ function RelativeTime({ at, phrase }: { at: string; phrase: (aheadMs: number) =>
   );
 }
 
-export function Age({ since }: { since: string }): ReactNode {
-  return <RelativeTime at={since} phrase={(aheadMs) => `${formatDuration(-aheadMs)} ago`} />;
+export function Age({ verb, since }: { verb: string; since: string }): ReactNode {
+  return <RelativeTime at={since} phrase={(aheadMs) => `${verb} ${formatDuration(-aheadMs)} ago`} />;
 }
 
 export function TimeLeft({ until }: { until: string }): ReactNode {
