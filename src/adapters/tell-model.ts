@@ -15,8 +15,10 @@ const STOPS_AGENT: ProblemCode[] = [
 
 export const stopsAgent = (error: BursarError): boolean => STOPS_AGENT.includes(error.code);
 
+export const INVALID_ARGUMENTS = 'Refused: the arguments are not valid, and nothing was done.';
+
 export function tellRefusal({ code, message }: BursarError): string {
-  if (code === 'invalid_request') return `Refused: the arguments are not valid, and nothing was done. ${message}`;
+  if (code === 'invalid_request') return `${INVALID_ARGUMENTS} ${message}`;
   return `Refused: ${message} This call did nothing. Do not try it again.`;
 }
 

@@ -67,6 +67,8 @@ export interface AgentContext<Input> {
   input: Input;
   /** What the last `waiting` step saved. */
   state: string | undefined;
+  /** The same each time that this step is tried, and different for the next one. */
+  stepId: string;
   /** Fires when the run ends or moves to another worker. */
   signal: AbortSignal;
 }

@@ -3,7 +3,7 @@ import type { AgentStep } from '../api/definitions.ts';
 import type { Json } from '../api/values.ts';
 import { isWaiting } from './actions/transitions.ts';
 import type { Draft } from './draft.ts';
-import type { Hosting, RunRecord } from './records.ts';
+import type { ActionRecord, Hosting, RunRecord } from './records.ts';
 import { type Refusable, isRefusal, refuse } from './refusal.ts';
 import { isOpen, saveRun } from './run-clock.ts';
 import { checkLease, endRun, expireIfDue, runEnded } from './run-lifecycle.ts';
@@ -20,6 +20,7 @@ export interface Lease {
   agent: string;
   input: Json | undefined;
   state: string | undefined;
+  stepId: string;
 }
 
 export interface Held {
@@ -41,7 +42,13 @@ export function takeLease(draft: Draft, input: { run_id: string; agents: string[
   saveRun(draft, { ...run, hosting: { ...run.hosting, lease, phase: 'leased', due_at_ms: draft.nowMs + LEASE_MS } });
   draft.emit(lease === 1 ? 'run.hosted' : 'run.resumed', { run_id: run.id }, { lease });
   const state = draft.find('payloads', stateId)?.value.state as string | undefined;
-  return { lease, agent: run.agent, input: draft.get('payloads', inputId).value.input, state };
+  return {
+    lease,
+    agent: run.agent,
+    input: draft.get('payloads', inputId).value.input,
+    state,
+    stepId: String(run.hosting.saves),
+  };
 }
 
 function heldRun(draft: Draft, { run_id, lease }: Held): Refusable<HostedRun> {
@@ -67,15 +74,13 @@ function suspend(draft: Draft, run: HostedRun, step: Extract<AgentStep, { status
   }
   draft.putPayload(agentPayloadId(run.id, 'state'), { state: step.state });
   draft.emit('run.suspended', { run_id: run.id }, { action_ids: step.actionIds });
+  const ready = (awaited as ActionRecord[]).filter((action) => !isWaiting(action));
+  const heard = Object.fromEntries(ready.map(({ id, state }) => [id, state]));
+  const hosting = { ...run.hosting, heard, saves: run.hosting.saves + 1 };
   // A decision may have arrived while the worker was still saving.
-  if (awaited.every((action) => action && isWaiting(action))) {
-    saveRun(draft, {
-      ...run,
-      hosting: { ...run.hosting, phase: 'saved', due_at_ms: null, awaited_ids: step.actionIds },
-    });
-  } else {
-    queueRun(draft, run, run.hosting);
-  }
+  if (ready.some(({ id, state }) => run.hosting.heard[id] !== state)) queueRun(draft, run, hosting);
+  else
+    saveRun(draft, { ...run, hosting: { ...hosting, phase: 'saved', due_at_ms: null, awaited_ids: step.actionIds } });
   return null;
 }
 

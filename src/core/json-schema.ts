@@ -1,9 +1,11 @@
 // Validates tool arguments against the JSON Schemas in policy, with no coercion and no defaults.
-import { Ajv2020, type ErrorObject, type ValidateFunction } from 'ajv/dist/2020.js';
+import { Ajv2020, type ErrorObject, type KeywordDefinition, type ValidateFunction } from 'ajv/dist/2020.js';
 import formats from 'ajv-formats';
 import { LRUCache } from 'lru-cache';
+import { RE2JS } from 're2js';
 import type { FieldError } from '../api/problem.ts';
 import type { Json, JsonObject } from '../api/values.ts';
+import { canonical } from './hashing.ts';
 import { REQUIRED_FIELD, UNKNOWN_FIELD, fieldName } from './validation.ts';
 
 const isObject = (value: Json | undefined): value is JsonObject =>
@@ -12,10 +14,12 @@ const isObject = (value: Json | undefined): value is JsonObject =>
 const mapValues = (map: JsonObject, change: (value: Json) => Json): JsonObject =>
   Object.fromEntries(Object.entries(map).map(([key, value]) => [key, change(value)]));
 
+const NOTHING_INSIDE = { maxProperties: 0, maxItems: 0 };
+
 /** Makes a schema refuse, at every depth, the fields that it does not list. */
 function closed(schema: Json): Json {
   const body = closedInside(schema === true ? {} : schema);
-  return isObject(body) ? { ...body, unevaluatedProperties: false } : body;
+  return isObject(body) ? { ...body, unevaluatedProperties: false, unevaluatedItems: NOTHING_INSIDE } : body;
 }
 
 // A branch such as `allOf` lists only some of an object's fields, so the branch itself stays open.
@@ -26,7 +30,6 @@ function closedInside(schema: Json): Json {
     if (keyword === 'additionalProperties' && value !== false) continue;
     result[keyword] = closedKeyword(keyword, value);
   }
-  if (schema.type === 'array') result.items ??= closed({});
   return result;
 }
 
@@ -42,10 +45,33 @@ function closedKeyword(keyword: string, value: Json): Json {
   return ['$defs', 'definitions', 'dependentSchemas'].includes(keyword) ? mapValues(value, closedInside) : value;
 }
 
-const newAjv = (validateSchema: boolean): Ajv2020 =>
-  formats.default(
-    new Ajv2020({ strictTypes: false, strictTuples: false, ownProperties: true, logger: false, validateSchema }),
-  ) as Ajv2020;
+// A model chooses the text, and the check runs under a lock, so it must take linear time.
+function linearRegExp(pattern: string): { test(text: string): boolean; toString(): string } {
+  const compiled = RE2JS.compile(RE2JS.translateRegExp(pattern));
+  return { test: (text) => compiled.matcher(text).find(), toString: () => pattern };
+}
+
+const linearUniqueItems: KeywordDefinition = {
+  keyword: 'uniqueItems',
+  type: 'array',
+  error: { message: 'must not have duplicate items' },
+  validate: (wanted: boolean, items: Json[]) =>
+    !wanted || new Set(items.map((item) => canonical([item]))).size === items.length,
+};
+
+function newAjv(validateSchema: boolean): Ajv2020 {
+  const code = { regExp: Object.assign(linearRegExp, { code: 'linearRegExp' }) };
+  const ajv = new Ajv2020({
+    strictTypes: false,
+    strictTuples: false,
+    ownProperties: true,
+    logger: false,
+    validateSchema,
+    code,
+  });
+  formats.default(ajv.removeKeyword('uniqueItems').addKeyword(linearUniqueItems));
+  return ajv;
+}
 
 const schemaChecker = newAjv(true);
 const validators = new LRUCache<string, ValidateFunction>({ max: 2000 });
@@ -70,7 +96,8 @@ export function schemaFlaw(schema: JsonObject): string | undefined {
   try {
     const { $schema: _dialect, ...body } = schema;
     if (schemaChecker.validateSchema(body) !== true) return schemaChecker.errorsText(undefined, { dataVar: 'schema' });
-    compile(schema, 'closed');
+    // Trying it finds a schema that refers to itself without end.
+    compile(schema, 'closed')({});
     return undefined;
   } catch (error) {
     return (error as Error).message;

@@ -2,7 +2,7 @@
 import type { JsonObject } from '../api/values.ts';
 import type { Draft } from './draft.ts';
 import { digest, sha256 } from './hashing.ts';
-import type { Principal } from './identity.ts';
+import { type Principal, actorName } from './identity.ts';
 import type { Answer } from './records.ts';
 import { type Refusable, Refusal, isRefusal, refuse } from './refusal.ts';
 
@@ -16,10 +16,9 @@ export function receiptFor(route: string[], key: string, request: object): Recei
   return { id: sha256(JSON.stringify([...route, key])).slice(0, 32), fingerprint: digest(request).slice(0, 32) };
 }
 
-// Members see different things, so one member's answer is never replayed to another caller.
-function fingerprintFor(receipt: Receipt, principal: Principal): string {
-  if (principal.kind === 'member') return `${receipt.fingerprint}/${principal.member.id}`;
-  return principal.kind === 'run' ? `${receipt.fingerprint}:run` : receipt.fingerprint;
+// Callers see different things, so an answer is replayed only to its like. Service keys are alike, and can rotate.
+function fingerprintFor({ fingerprint }: Receipt, principal: Principal): string {
+  return principal.kind === 'service' ? fingerprint : `${fingerprint} ${actorName(principal)}`;
 }
 
 const payloadId = (receipt: Receipt): string => `receipt/${receipt.id}`;

@@ -79,6 +79,10 @@ export interface Hosting {
   due_at_ms: number | null;
   /** The actions that the saved agent waits for. */
   awaited_ids: string[];
+  /** The states of awaited actions that it has already been woken for. */
+  heard: Record<string, ActionState>;
+  /** How often it has saved itself, and how often its worker was lost. */
+  saves: number;
   lapses: number;
 }
 
@@ -141,7 +145,9 @@ export interface ActionRecord extends Timed {
   attempt: number;
   /** The attempts' reservations that have not ended. */
   reservation_ids: string[];
-  /** An attempt may have had an effect, so the action can no longer be approved, canceled or expired. */
+  /** The cost that was last reported, in 10^-8 dollars. */
+  reported_usd: string | null;
+  /** An attempt may have had an effect that nobody has confirmed or ruled out. */
   in_doubt: boolean;
   /** How many more times Bursar will ask the provider what happened. */
   lookups_left: number;

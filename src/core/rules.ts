@@ -10,7 +10,7 @@ import type { Draft } from './draft.ts';
 import { endLease, renewLease, takeLease, tickRun } from './hosting.ts';
 import type { Permission, Principal } from './identity.ts';
 import type { TimedTable } from './records.ts';
-import type { Refusable, Refusal } from './refusal.ts';
+import { type Refusable, type Refusal, refuse } from './refusal.ts';
 import { markUnknown, release, reserve, resolveReservation, settle, tickReservation } from './reservations.ts';
 import { cancelRun, finishRun, startRun } from './runs.ts';
 
@@ -53,7 +53,10 @@ export const RULES = {
   createKey: rule(ADMINS, createKey, { secret: true }),
   revokeKey: rule(ADMINS, revokeKey, { brake: true }),
   createSignInLink: rule(ADMINS, createSignInLink, { secret: true }),
-  signIn: rule(['link'], signIn, { secret: true }),
+  signIn: rule(['link'], signIn, {
+    secret: true,
+    checkReplay: () => refuse('idempotency_mismatch', 'A sign-in cannot be repeated.'),
+  }),
   signOut: rule(['member'], signOut),
 
   startRun: rule([...BACKENDS, 'role:operator'], startRun, { secret: true }),

@@ -1,6 +1,6 @@
 // Hands a hosted run to the workers.
 import type { Draft } from './draft.ts';
-import type { Hosting, RunRecord } from './records.ts';
+import type { ActionRecord, Hosting, RunRecord } from './records.ts';
 import { isOpen, saveRun } from './run-clock.ts';
 import { MINUTE_MS } from './time.ts';
 
@@ -13,7 +13,9 @@ export function queueRun(draft: Draft, run: RunRecord, hosting: Hosting): RunRec
   return saveRun(draft, { ...run, hosting: queued });
 }
 
-export function wakeRunAwaiting(draft: Draft, rootRunId: string, actionId: string): void {
-  const root = draft.get('runs', rootRunId);
-  if (isOpen(root) && root.hosting?.awaited_ids.includes(actionId)) queueRun(draft, root, root.hosting);
+export function wakeRunAwaiting(draft: Draft, action: ActionRecord): void {
+  const root = draft.get('runs', action.root_run_id);
+  const { hosting } = root;
+  if (!isOpen(root) || !hosting?.awaited_ids.includes(action.id) || hosting.heard[action.id] === action.state) return;
+  queueRun(draft, root, { ...hosting, heard: { ...hosting.heard, [action.id]: action.state } });
 }

@@ -143,7 +143,15 @@ export function startRun(draft: Draft, input: StartRun, principal: Principal): R
   draft.put('balances', emptyBalance(draft, runBalanceId(id)));
   if (input.hosted) {
     draft.putPayload(agentPayloadId(id, 'input'), { input: input.input });
-    queueRun(draft, run, { lease: 0, phase: 'queued', due_at_ms: null, awaited_ids: [], lapses: 0 });
+    queueRun(draft, run, {
+      lease: 0,
+      phase: 'queued',
+      due_at_ms: null,
+      awaited_ids: [],
+      heard: {},
+      saves: 0,
+      lapses: 0,
+    });
   }
   const { policy_version } = settingsOf(draft);
   draft.emit(

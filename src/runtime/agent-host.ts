@@ -69,7 +69,12 @@ export class AgentHost {
   ): Promise<AgentStep | undefined> {
     const agent = this.#agents.get(lease.agent) as AgentDefinition;
     try {
-      const step = await agent.step({ ...context, input: agent.input.parse(lease.input), state: lease.state });
+      const step = await agent.step({
+        ...context,
+        input: agent.input.parse(lease.input),
+        state: lease.state,
+        stepId: lease.stepId,
+      });
       return Step.parse(overTheWire(step));
     } catch (error) {
       if (error instanceof BursarError) {

@@ -2,12 +2,13 @@
 import { z } from 'zod';
 import type { AttemptContext, ToolContext, ToolDefinition, ToolOutcome } from '../api/definitions.ts';
 import { Seconds } from '../api/policy.ts';
-import { ExactObject, Id, type JsonObject, JsonValue, Name, Usd, text } from '../api/values.ts';
+import type { FieldError } from '../api/problem.ts';
+import { ExactObject, Id, type Json, type JsonObject, JsonValue, Name, Usd, text } from '../api/values.ts';
 import type { Prepared } from '../core/actions/propose.ts';
 import { DEFAULT_CLAIM_SECONDS, type ToolCode } from '../core/actions/tools.ts';
 import { digest } from '../core/hashing.ts';
 import { SECOND_MS } from '../core/time.ts';
-import { fieldErrors } from '../core/validation.ts';
+import { UNKNOWN_FIELD, fieldErrors, fieldName, own } from '../core/validation.ts';
 import { TIMED_OUT, within } from './patience.ts';
 import { overTheWire } from './services.ts';
 
@@ -26,11 +27,35 @@ const Description = z.object({
   resources: z.array(Id).max(100).optional(),
 });
 
+type Shape = z.core.JSONSchema.BaseSchema;
+
+const branchesOf = (shape: Shape): Shape[] => [
+  shape,
+  ...[shape.anyOf, shape.oneOf, shape.allOf].flatMap((list) => list?.flatMap(branchesOf) ?? []),
+];
+
+/** Zod drops the unknown fields of a nested object without a word, where they must be refused. */
+function unknownFields(shapes: unknown[], value: Json | undefined, path: string[]): FieldError[] {
+  if (typeof value !== 'object' || value === null) return [];
+  const branches = (shapes as Shape[]).flatMap(branchesOf);
+  return Object.entries(value).flatMap(([key, child]) => {
+    const listed = branches.flatMap(
+      (shape) =>
+        (Array.isArray(value) ? shape.items : (own(shape.properties, key) ?? shape.additionalProperties)) || [],
+    );
+    const isUnknown = listed.length === 0 && !Array.isArray(value) && branches.some(({ properties }) => properties);
+    return isUnknown
+      ? { field: fieldName([...path, key]), message: UNKNOWN_FIELD }
+      : unknownFields(listed, child, [...path, key]);
+  });
+}
+
 export class HostedTool {
   readonly name: string;
   readonly code: ToolCode;
   readonly timeoutMs: number;
   readonly #definition: ToolDefinition;
+  readonly #shape: Shape;
   readonly #schema: z.ZodType<JsonObject>;
 
   constructor(definition: ToolDefinition) {
@@ -41,8 +66,9 @@ export class HostedTool {
     this.timeoutMs = timeoutSeconds * SECOND_MS;
     this.#definition = definition;
     this.#schema = schema.strict().pipe(ExactObject as z.ZodType<JsonObject, Record<string, unknown>>);
+    this.#shape = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
     this.code = {
-      hash: digest({ version, schema: z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' }) }),
+      hash: digest({ version, schema: this.#shape }),
       stage: definition.stage ?? 'live',
       uniqueBy: definition.uniqueBy,
       safeFields: definition.safeFields,
@@ -58,6 +84,8 @@ export class HostedTool {
     const { code } = this;
     const parsed = await this.#schema.safeParseAsync(given);
     if (!parsed.success) return { code, arguments: given, errors: fieldErrors(parsed.error, ['arguments']) };
+    const errors = unknownFields([this.#shape], given, ['arguments']);
+    if (errors.length > 0) return { code, arguments: given, errors };
     const args = overTheWire(parsed.data);
     const ineligible = await this.check(args, context);
     if (ineligible !== undefined) return { code, arguments: args, ineligible };

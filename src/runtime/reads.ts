@@ -132,8 +132,10 @@ export const READS: { [Name in ReadName]: Read<Name> } = {
     by: STAFF,
     async answer(snapshot, { state, run_id, ...paging }, principal) {
       const page = await listNewest(snapshot, 'actions', { state, run_id }, paging);
-      const payloadIds = page.items.flatMap((action) => (maySeeSecrets(principal, action) ? action.payload_ids : []));
       return snapshot.view((draft) => {
+        const payloadIds = page.items.flatMap((action) =>
+          maySeeSecrets(draft, principal, action) ? action.payload_ids : [],
+        );
         draft.need('payloads', payloadIds);
         return mapPage(page, (action) => actionView(draft, principal, action));
       });

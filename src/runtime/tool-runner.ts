@@ -3,15 +3,16 @@ import type { AttemptContext, ToolContext, ToolDefinition, ToolOutcome } from '.
 import type { Input } from '../api/operations.ts';
 import type { JsonObject } from '../api/values.ts';
 import { argumentsOf, providerKey } from '../core/actions/proposal.ts';
-import type { Prepared } from '../core/actions/propose.ts';
-import type { Caller } from '../core/identity.ts';
-import type { ActionRecord } from '../core/records.ts';
+import { type Prepared, findTool } from '../core/actions/propose.ts';
+import { needs } from '../core/decide.ts';
+import { type Caller, authenticate, authorize } from '../core/identity.ts';
+import type { ActionRecord, RunRecord } from '../core/records.ts';
 import { type Refusable, isRefusal } from '../core/refusal.ts';
+import { RULES } from '../core/rules.ts';
 import { read } from '../store/reader.ts';
 import { unavailable } from '../store/writer.ts';
 import { HostedTool } from './hosted-tool.ts';
 import { TIMED_OUT, insist, within } from './patience.ts';
-import { performRead } from './reads.ts';
 import { type Services, asSystem } from './services.ts';
 
 interface Work {
@@ -20,6 +21,11 @@ interface Work {
   args: JsonObject;
   context: ToolContext;
 }
+
+const contextOf = ({ tenant_id: tenant, id, agent, user_id: user, labels }: RunRecord): ToolContext => ({
+  tenant,
+  run: { id, agent, user, labels },
+});
 
 const attemptContext = ({ tool, action, context }: Work): AttemptContext => ({
   ...context,
@@ -44,14 +50,21 @@ export class ToolRunner {
   async prepare(tenantId: string, caller: Caller, input: Input<'propose'>): Promise<Refusable<Prepared | undefined>> {
     const tool = this.#tools.get(input.tool);
     if (!tool) return undefined;
-    // The tool's code runs only for a caller who has been shown to reach this run.
-    const run = await performRead(this.#services.storage, { name: 'getRun', tenantId, caller, input });
-    if (isRefusal(run)) return { code: tool.code, arguments: input.arguments, ineligible: run.problem.detail };
-    const { id, agent, user, labels } = run;
+    // The tool's code runs only for a call that has been shown to be allowed. The command records any denial.
+    const found = await read(this.#services.storage, tenantId, needs({ caller, input }), (snapshot) =>
+      snapshot.view((draft) => {
+        const principal = authenticate(draft, caller);
+        if (isRefusal(principal)) return principal;
+        return authorize(principal, RULES.propose.by) ?? findTool(draft, input, principal, tool.code);
+      }),
+    );
+    const ineligible = isRefusal(found) ? found.problem.detail : input.ineligible;
+    if (isRefusal(found) || ineligible !== undefined)
+      return { code: tool.code, arguments: input.arguments, ineligible };
     try {
-      return await tool.prepare(input.arguments, { tenant: tenantId, run: { id, agent, user, labels } });
+      return await tool.prepare(input.arguments, contextOf(found.run));
     } catch (error) {
-      this.#services.reportThrown(error, { tool: tool.name, run_id: id });
+      this.#services.reportThrown(error, { tool: tool.name, run_id: found.run.id });
       return unavailable(`The tool "${tool.name}" could not check this call.`);
     }
   }
@@ -84,8 +97,7 @@ export class ToolRunner {
           this.#services.log.warn({ tool: action.tool }, "this worker's config lacks a tool that has work waiting");
           return undefined;
         }
-        const { id, agent, user_id: user, labels } = draft.get('runs', action.run_id);
-        const context = { tenant: tenantId, run: { id, agent, user, labels } };
+        const context = contextOf(draft.get('runs', action.run_id));
         return { tool, action, args: argumentsOf(draft, action), context };
       }),
     );

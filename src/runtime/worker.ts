@@ -1,13 +1,10 @@
 // Background work: lets time act on records that are due, and takes jobs.
 import type { Job } from '../core/records.ts';
-import { isRefusal } from '../core/refusal.ts';
-import { sqlOn } from '../store/database.ts';
 import { type JobQueue, QUEUE_NAMES, type QueueName } from '../store/job-queue.ts';
-import { listDue } from '../store/queries.ts';
-import { type Services, asSystem } from './services.ts';
+import type { Services } from './services.ts';
+import { Sweeper } from './sweeper.ts';
 
 const POLL_INTERVAL_MS = 500;
-const SWEEP_SIZE = 500;
 
 /** Runs one call of `work` at a time. Asking during a call queues one more, so that no wake-up is lost. */
 function oneAtATime(work: () => Promise<void>): () => Promise<void> {
@@ -34,8 +31,9 @@ export class Worker {
   readonly #services: Services;
   readonly #jobs: JobQueue;
   readonly #options: WorkerOptions;
+  readonly #sweeper: Sweeper;
   readonly #running = { runs: new Set<Promise<void>>(), actions: new Set<Promise<void>>() };
-  readonly #sweep = oneAtATime(() => this.#logged(this.#tickDue()));
+  readonly #sweep = oneAtATime(() => this.#logged(this.#sweeper.sweep()));
   readonly #fill = {
     runs: oneAtATime(() => this.#logged(this.#take('runs'))),
     actions: oneAtATime(() => this.#logged(this.#take('actions'))),
@@ -48,6 +46,7 @@ export class Worker {
     this.#services = services;
     this.#jobs = jobs;
     this.#options = options;
+    this.#sweeper = new Sweeper(services);
   }
 
   // Polling finds other processes' jobs: LISTEN does not survive a transaction pooler.
@@ -63,6 +62,7 @@ export class Worker {
       takenBefore = this.#jobsTaken;
       await this.#finishRunning();
       await this.#sweep();
+      await this.#sweeper.finish();
       await this.#pass();
     }
   }
@@ -71,7 +71,7 @@ export class Worker {
     this.#isStopping = true;
     clearInterval(this.#poll);
     await this.#pass();
-    await this.#finishRunning();
+    await Promise.all([this.#sweeper.finish(), this.#finishRunning()]);
   }
 
   #pass(): Promise<unknown> {
@@ -87,17 +87,6 @@ export class Worker {
       () => {},
       (error: unknown) => this.#services.log.error({ err: error }, 'background work failed'),
     );
-  }
-
-  async #tickDue(): Promise<void> {
-    const { storage } = this.#services;
-    for (let hasMore = true; hasMore && !this.#isStopping;) {
-      const due = await listDue(sqlOn(storage.database), storage.clock?.(), SWEEP_SIZE);
-      const results = await Promise.all(
-        due.map(({ tenant_id, ...key }) => asSystem(this.#services, tenant_id, 'tick', key)),
-      );
-      hasMore = due.length >= SWEEP_SIZE && !results.some(isRefusal);
-    }
   }
 
   async #take(name: QueueName): Promise<void> {

@@ -101,11 +101,12 @@ export interface Due {
 }
 
 /** Across all tenants, so only for the sweeper. */
-export function listDue(run: Sql, nowMs: number | undefined, limit: number): Promise<Due[]> {
+export function listDue(run: Sql, nowMs: number | undefined, limit: number, exceptTenants: string[]): Promise<Due[]> {
   const lists = (['runs', 'actions', 'reservations'] as const).map(
     (table) => `(
       select '${table}' as "table", tenant_id, id from bursar.${TABLES[table].name}
-      where due_at_ms <= (select coalesce($1, ${DATABASE_NOW_MS})) order by due_at_ms limit $2)`,
+      where due_at_ms <= (select coalesce($1, ${DATABASE_NOW_MS})) and tenant_id <> all($3)
+      order by due_at_ms limit $2)`,
   );
-  return run(lists.join(' union all '), [nowMs ?? null, limit]);
+  return run(lists.join(' union all '), [nowMs ?? null, limit, exceptTenants]);
 }

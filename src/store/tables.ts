@@ -41,6 +41,7 @@ export const TABLES: { [T in Table]: TableSpec<T extends 'payloads' ? string : k
       'expires_at_ms',
       'attempt',
       'reservation_ids',
+      'reported_usd',
       'in_doubt',
       'lookups_left',
       'payload_ids',

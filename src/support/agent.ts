@@ -41,10 +41,11 @@ export function supportAgent(tools: ToolDefinition[], { name: modelName, model }
     input: z.strictObject({ ticket_id: z.string().min(1).max(100), note: z.string().max(2000).optional() }),
     tools: tools.map(({ name }) => name),
     labels: ({ ticket_id }) => ({ ticket: ticket_id }),
-    async step({ bursar, runId, input: { ticket_id, note }, state }) {
+    async step({ input: { ticket_id, note }, signal: _signal, ...hosted }) {
       const request = `Work on ticket ${ticket_id}${note ? `\nNote from the support team: ${note}` : ''}`;
       try {
-        return await runGuarded(agent, request, { bursar, runId, state, modelName, runner });
+        // Without the signal, so that a model call in flight at a cancel still reports its real cost.
+        return await runGuarded(agent, request, { ...hosted, modelName, runner });
       } catch (error) {
         if (!(error instanceof InputGuardrailTripwireTriggered || error instanceof OutputGuardrailTripwireTriggered))
           throw error;

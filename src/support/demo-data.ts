@@ -67,7 +67,7 @@ export const DEMO_TICKETS: Record<string, DemoTicket[]> = {
 };
 
 /** The member who starts the runs, and the one whom the printed link signs in. */
-export const DEMO_MEMBERS = { operator: ['operator'], approver: ['finance', 'support', 'operator'] };
+export const DEMO_MEMBERS = { operator: ['operator'], approver: ['finance', 'support', 'operator', 'admin'] };
 
 /** Adds a ticket with its payment, unless it is there already. Returns its id. */
 export async function addDemoTicket(sql: Sql, tenant: string, ticket: DemoTicket): Promise<string> {

@@ -209,4 +209,36 @@ suite('approvals', () => {
     expect(JSON.stringify(seenByViewer)).not.toMatch(/pay_1|gold|broken/);
     expect(await bursar.as(run.token).getAction({ action_id })).not.toHaveProperty('facts');
   });
+
+  test.each([
+    ['support', 'finance', 'finance2'],
+    [undefined, 'owner', 'finance'],
+  ])(
+    'when policy changes the role to %s, its holders see and decide, and the old ones do not',
+    async (role, now, before) => {
+      const { tenant, action } = await proposed();
+      await tenant.putPolicy(withRefund({ role }));
+      expect(await tenant[now].getAction({ action_id: action.id })).toMatchObject({
+        role: role ?? 'admin',
+        arguments: REFUND,
+      });
+      expect(await tenant[before].getAction({ action_id: action.id })).not.toHaveProperty('arguments');
+      expect(await refusal(tenant.decide(action, 'approve', before))).toMatchObject({ code: 'forbidden' });
+      expect(await tenant.claim(await tenant.decide(action, 'approve', now))).toMatchObject({ attempt: 1 });
+    },
+  );
+
+  test('a rejection also stops a twin that was proposed before it', async () => {
+    const tenant = await bursar.tenant({ policy: withRefund({ unique_by: undefined }) });
+    const { run, action } = await tenant.approvedRefund();
+    await tenant.decide(await tenant.propose(run), 'reject');
+    expect(await refusal(tenant.claim(action))).toMatchObject({ code: 'already_rejected' });
+  });
+
+  test("a map's keys are the model's text, and stay out of the log", async () => {
+    const schema = { type: 'object', patternProperties: { '': { type: 'integer' } } };
+    const tenant = await bursar.tenant({ policy: { tools: { refund: { decision: 'allow', schema } } } });
+    await refusal(tenant.propose(await tenant.startRun(), {}, { arguments: { 'card 4242': 'x' } }));
+    expect((await tenant.events()).at(-1).data.reason).toBe('The arguments are not valid: must be integer');
+  });
 });

@@ -154,4 +154,33 @@ suite("tools in the caller's backend", () => {
     await tenant.decide(elsewhere);
     expect(await tenant.claim(elsewhere)).toMatchObject({ attempt: 1 });
   });
+
+  test('money stays reserved while submitted, and the last report gives the cost without losing the first', async () => {
+    const { tenant, run, action } = await claimed();
+    await tenant.report(action, 'submitted', { result: 're_1', usd: '0.1' });
+    expect(await tenant.run(run)).toMatchObject({ settled_usd: '0', reserved_usd: '0.01' });
+    expect(await tenant.report(action, 'succeeded', { usd: '0.2' })).toMatchObject({ result: 're_1' });
+    expect(await tenant.run(run)).toMatchObject({ settled_usd: '0.2', reserved_usd: '0' });
+  });
+
+  test('a success that arrives after a failure in doubt is believed, and cancels the second try', async () => {
+    const { tenant, run, action } = await claimed({ idempotent: true });
+    await tenant.report(action, 'unknown');
+    await tenant.claim(action);
+    await tenant.report(action, 'failed', { attempt: 2 });
+    const again = await tenant.decide(await tenant.propose(run));
+    expect((await tenant.report(action, 'succeeded', { attempt: 1 })).state).toBe('succeeded');
+    expect(await refusal(tenant.claim(again))).toMatchObject({ state: 'canceled' });
+  });
+
+  test('reversing a second success does not erase the first', async () => {
+    const tenant = await bursar.tenant({ policy: withRefund({ decision: 'allow' }) });
+    const propose = async () => tenant.propose(await tenant.startRun(), {}, { claim: true });
+    const first = await tenant.report(await propose(), 'succeeded');
+    const second = await tenant.decide(await propose());
+    await tenant.claim(second);
+    await tenant.report(second, 'succeeded');
+    await tenant.report(second, 'failed');
+    expect(await propose()).toMatchObject({ state: 'pending', previous_action_id: first.id });
+  });
 });

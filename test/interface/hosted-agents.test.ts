@@ -106,6 +106,16 @@ suite('hosted agents', () => {
     expect([(await tenant.run({ id: action.run_id })).settled_usd, effects]).toEqual(['0.01', 1]);
   });
 
+  test('an agent that waits again for what it has already heard is not woken again', async () => {
+    const { tenant, run } = await start();
+    step = (context) =>
+      context.state ? { status: 'waiting', state: context.state, actionIds: [context.state] } : payAndWait()(context);
+    await bursar.drain();
+    await tenant.decide((await tenant.actions())[0], 'reject');
+    await bursar.drain();
+    expect([steps.map(({ stepId }) => stepId), (await tenant.run(run)).status]).toEqual([['0', '1'], 'suspended']);
+  });
+
   test('an agent reaches only its own run tree', async () => {
     const { tenant, run } = await start();
     const other = await tenant.startRun();

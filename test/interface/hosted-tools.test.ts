@@ -22,7 +22,11 @@ const spy = (step) => (args, context) => {
 
 const common = {
   description: 'A test tool.',
-  schema: z.object({ account: z.string(), count: z.coerce.number().transform((count) => count * 2) }),
+  schema: z.object({
+    account: z.string(),
+    count: z.coerce.number().transform((count) => count * 2),
+    lines: z.array(z.object({ sku: z.string() }).nullable()).optional(),
+  }),
   uniqueBy: ['account'],
   timeoutSeconds: 1,
   check: spy('check'),
@@ -81,6 +85,9 @@ suite('tools that run in Bursar', () => {
     const { again } = await propose('keyed', { schema: { properties: { count: { maximum: 6 } } } });
     const refusedFor = async (args) => (await refusal(again({ ...key(), arguments: args }))).errors[0].field;
     expect(await refusedFor({ account: 'b', count: 1, to: 'x' })).toBe('arguments.to');
+    expect(await refusedFor({ account: 'b', count: 1, lines: [null, { sku: 'a', free: true }] })).toBe(
+      'arguments.lines.1.free',
+    );
     expect(await refusedFor({ account: 'b', count: 4 })).toBe('arguments.count');
   });
 
@@ -93,9 +100,17 @@ suite('tools that run in Bursar', () => {
     expect(await refusal(withFacts)).toMatchObject({ errors: [{ field: 'facts' }] });
   });
 
-  test('its code does not run for a caller who cannot reach the run', async () => {
-    const { again } = await propose('keyed');
+  test('its code does not run for a call that is not allowed', async () => {
+    const { tenant, run, again } = await propose('keyed');
     expect(await refusal(again({ run_id: 'run_0' }))).toMatchObject({ status: 404 });
+    expect(await refusal(again({ ...key(), tool: 'unkeyed' }))).toMatchObject({ code: 'tool_not_allowed' });
+    const byViewer = tenant.viewer.propose({
+      run_id: run.id,
+      ...key(),
+      tool: 'keyed',
+      arguments: { account: 'b', count: 1 },
+    });
+    expect(await refusal(byViewer)).toMatchObject({ code: 'forbidden' });
     expect(calls.check).toHaveLength(1);
   });
 
@@ -194,5 +209,22 @@ suite('tools that run in Bursar', () => {
   test('a tool that returns no outcome has an unknown one', async () => {
     behaviour.execute = () => 'ok';
     expect((await propose('unkeyed', { decision: 'allow' })).action.state).toBe('unknown');
+  });
+
+  test("policy can neither drop the code's business key nor put more of its arguments in events", async () => {
+    const { tenant, again } = await propose('keyed', { unique_by: ['count'], safe_fields: ['account'] });
+    expect((await tenant.events()).at(-1).data.arguments).toEqual({});
+    expect(await refusal(again({ ...key(), arguments: { account: 'a', count: 1 } }))).toMatchObject({
+      code: 'duplicate_action',
+    });
+  });
+
+  test('an attempt that sent nothing is tried again after a growing wait', async () => {
+    const { tenant, action } = await propose('unkeyed');
+    behaviour.execute = () => ({ outcome: calls.execute.length < 3 ? 'not_executed' : 'succeeded' });
+    await approveAndWork(tenant, action);
+    const attempts = [];
+    for (const seconds of [4, 1, 19, 1]) attempts.push(await pass(seconds).then(() => calls.execute.length));
+    expect([attempts, (await tenant.action(action)).state]).toEqual([[1, 2, 2, 3], 'succeeded']);
   });
 });

@@ -70,4 +70,18 @@ suite('idempotency keys', () => {
     run.limits.usd = '100';
     expect(await refusal(tenant.reserve(run, { usd: '1' }))).toMatchObject({ limit: '0.25' });
   });
+
+  test("a key never replays one holder's sign-in or action to another", async () => {
+    const tenant = await bursar.tenant();
+    const same = key();
+    const signIn = async (member) =>
+      bursar.as((await bursar.admin.createSignInLink({ tenant: tenant.id, member })).token).signIn(same);
+    await signIn('finance');
+    expect(await refusal(signIn('viewer'))).toMatchObject({ code: 'idempotency_mismatch' });
+
+    const [run, other] = [await tenant.startRun(), await tenant.startRun()];
+    const proposal = { run_id: run.id, ...same, tool: 'lookup_order', arguments: { order_id: '1' } };
+    await bursar.as(run.token).propose(proposal);
+    expect(await refusal(bursar.as(other.token).propose(proposal))).toMatchObject({ code: 'idempotency_mismatch' });
+  });
 });

@@ -49,8 +49,8 @@ suite('the OpenAI Agents SDK', () => {
     const modelProvider = new OpenAIProvider({ baseURL: openai.url, apiKey: 'mock', useResponses: false });
     const runner = new Runner({ modelProvider, tracingDisabled: true });
     openai.replies.push(...replies);
-    const go = (state, input = 'Help.') =>
-      runGuarded(agent, input, { bursar: tenant.service, runId: run.id, runner, state });
+    const go = (state, input = 'Help.', stepId) =>
+      runGuarded(agent, input, { bursar: tenant.service, runId: run.id, runner, state, stepId });
     const holds = async () => (await tenant.service.listReservations()).items.filter(({ model }) => model).reverse();
     return { tenant, run, effects, go, holds };
   }
@@ -160,10 +160,56 @@ suite('the OpenAI Agents SDK', () => {
     expect(effects).toMatchObject([{ amount_minor: 1000 }]);
   });
 
-  test('an agent restarted before it saved takes over its pending action', async () => {
-    const { tenant, go } = await setUp({ replies: [calls(refundOf('a')), calls(refundOf('a'))] });
-    expect((await go()).actionIds).toEqual((await go()).actionIds);
-    expect(await tenant.actions()).toHaveLength(1);
+  test('a step that is run again after a crash finds its actions, and repeats no effect', async () => {
+    const turn = calls(LOOKUP, LOOKUP, refundOf('a'));
+    const { tenant, go, effects } = await setUp({ replies: [turn, turn] });
+    expect((await go(undefined, 'Help.', '0')).actionIds).toEqual((await go(undefined, 'Help.', '0')).actionIds);
+    expect([(await tenant.actions()).length, effects.length]).toEqual([3, 2]);
+  });
+
+  test("what the tool's schema makes of the arguments is what is shown and run, even if it would differ later", async () => {
+    let parses = 0;
+    const parameters = z.object({
+      payment_id: z.string().trim(),
+      amount_minor: z.number().overwrite((dollars) => dollars * 100),
+      currency: z.string(),
+      reason: z.string().overwrite(() => `parse ${++parses}`),
+    });
+    const { tenant, go, effects } = await setUp({
+      replies: [calls(refundOf(' a ', { amount_minor: 3 })), says('Done.')],
+      refund: { parameters },
+    });
+    const { state } = await go();
+    const shown = (await tenant.decide((await tenant.actions())[0])).arguments;
+    await go(state);
+    expect([shown, effects]).toEqual([
+      { payment_id: 'a', amount_minor: 300, currency: 'USD', reason: 'parse 1' },
+      [shown],
+    ]);
+  });
+
+  test.each([
+    ['cut off', '{"order_id": "'],
+    ['not an object', '[]'],
+    ["wrong for the tool's schema", '{"order_id": "too long"}'],
+  ])('arguments that are %s are refused, and the run goes on', async (_name, text) => {
+    const broken = (...others) => {
+      const turn = calls(LOOKUP, ...others);
+      turn.message.tool_calls[0].function.arguments = text;
+      return turn;
+    };
+    const lookup = { parameters: z.object({ order_id: z.string().max(3) }) };
+    const { tenant, run, go, effects } = await setUp({
+      replies: [broken(), broken(refundOf('a')), says('Done.')],
+      lookup,
+    });
+    const { state } = await go();
+    await tenant.decide((await tenant.actions())[0]);
+    expect((await go(state)).status).toBe('succeeded');
+    expect(openai.toolResults().filter((result) => result.includes('arguments are not valid'))).toHaveLength(2);
+    expect([effects.length, (await tenant.events(run)).filter(({ type }) => type === 'request.denied').length]).toEqual(
+      [1, 2],
+    );
   });
 
   test('a tool that throws has an unknown outcome, and the model is told not to repeat it', async () => {

@@ -158,6 +158,8 @@ suite('tenants and credentials', () => {
     [withRefund({ schema: { type: 'object', propertys: {} } }), 'tools.refund.schema'],
     [withRefund({ schema: { type: 'thing' } }), 'tools.refund.schema'],
     [withRefund({ schema: { $ref: 'https://example.com/schema' } }), 'tools.refund.schema'],
+    [withRefund({ schema: { $ref: '#' } }), 'tools.refund.schema'],
+    [withRefund({ schema: { propertyNames: { pattern: '(?=a)' } } }), 'tools.refund.schema'],
     [withRefund({ unique_by: ['paymentId'] }), 'tools.refund.unique_by'],
     [{ prices: { m: { input: '1' } } }, 'prices.m.output'],
   ])('bad policy %# is refused by field, and the old one stays', async (policy, field) => {

@@ -87,6 +87,30 @@ suite('when the database misbehaves', () => {
     });
   });
 
+  test('a tenant whose ticks fail, or who is locked, delays no expiry in another', async () => {
+    const working = await startBursar({ worker: true });
+    onTestFinished(() => working.close());
+    const tenants = [await working.tenant(), await working.tenant(), await working.tenant()];
+    const [broken, locked, healthy] = tenants;
+    for (const [index, tenant] of tenants.entries()) {
+      const run = await tenant.startRun();
+      const reserve = () =>
+        working.runtime
+          .as(tenant.tokens.service)
+          .reserve({ run_id: run.id, ...key(), usd: '0', ttl_seconds: index + 1 });
+      await Promise.all(Array.from({ length: tenant === healthy ? 1 : 1000 }, reserve));
+    }
+    await working.sql(`update bursar.agent_usage set run_id = 'gone' where tenant_id = '${broken.id}'`);
+    await working.sql(`update bursar.tenants set revision = 'edited'`);
+    await withPostgres(working.database.databaseUrl, async (client) => {
+      await client.query(`begin; select from bursar.tenants where tenant_id = '${locked.id}' for update`);
+      working.advance(3);
+      await expect
+        .poll(async () => (await healthy.service.listReservations()).items[0].state, { timeout: 10_000 })
+        .toBe('unknown');
+    });
+  });
+
   test('a full queue refuses new work with Retry-After, and still takes a cancel', async () => {
     const tenant = await bursar.tenant();
     const run = await tenant.startRun();

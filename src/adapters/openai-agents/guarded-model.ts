@@ -4,6 +4,7 @@ import { type Bursar, BursarError, type Usage } from '../../client/index.ts';
 import { isCertainlyUnbilled } from '../../metering/bounds.ts';
 import { readOpenAiUsage } from '../../metering/openai.ts';
 import { boundInputTokens } from './bound-request.ts';
+import { tidyCalls } from './tidy-calls.ts';
 
 export interface ModelGuard {
   bursar: Bursar;
@@ -24,20 +25,6 @@ function usageOf({ rawUsage, usage, providerData }: ModelResponse): Usage | unde
     output_tokens_details: usage.outputTokensDetails[0],
   };
   return readOpenAiUsage(normalised, serviceTier);
-}
-
-/** Some providers number each turn's calls from zero, and the SDK takes an id to mean one call for good. */
-function withDistinctCallIds(request: ModelRequest, response: ModelResponse): ModelResponse {
-  const history = typeof request.input === 'string' ? [] : request.input;
-  const used = new Set(history.flatMap((item) => (item.type === 'function_call' ? item.callId : [])));
-  const output = response.output.map((item) => {
-    if (item.type !== 'function_call') return item;
-    let { callId } = item;
-    for (let repeat = 2; used.has(callId); repeat += 1) callId = `${item.callId}_${repeat}`;
-    used.add(callId);
-    return { ...item, callId };
-  });
-  return { ...response, output };
 }
 
 export class GuardedModel implements Model {
@@ -82,7 +69,7 @@ export class GuardedModel implements Model {
     this.#operationId = crypto.randomUUID();
     await this.#settle(reservation_id, response);
     await this.#onResponse(response);
-    return withDistinctCallIds(request, response);
+    return tidyCalls(request, response);
   }
 
   async #settle(reservation_id: string, response: ModelResponse): Promise<void> {

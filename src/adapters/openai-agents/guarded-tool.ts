@@ -8,8 +8,12 @@ import {
   UserError,
   tool,
 } from '@openai/agents';
+import { prepareFunctionToolInput, setFunctionToolPreparedInput } from '@openai/agents-core/utils/internal';
+import { stringify } from 'safe-stable-stringify';
 import type { ToolDefinition } from '../../api/definitions.ts';
 import type { JsonObject } from '../../client/index.ts';
+import { INVALID_ARGUMENTS } from '../tell-model.ts';
+import { UNREADABLE } from './tidy-calls.ts';
 import { type ToolCall, type ToolCalls, toolCallOf } from './tool-calls.ts';
 
 type Guardrails = Pick<FunctionTool, 'inputGuardrails' | 'outputGuardrails'>;
@@ -24,72 +28,122 @@ export function bursarTool(
 ): FunctionTool {
   const { name, description, schema } = definition;
   const { $schema: _dialect, ...parameters } = schema.toJSONSchema({ io: 'input', unrepresentable: 'any' });
-  const execute = (): never => {
+  const refuseToRun = (): never => {
     throw new UserError(`"${name}" runs in Bursar, whose config does not define it.`);
   };
   return {
-    ...tool({ name, description, parameters: parameters as never, strict: false, execute }),
+    ...tool({ name, description, parameters: parameters as never, strict: false, execute: refuseToRun }),
     ...guardrails,
     name,
   };
 }
 
-export function guardTool(original: FunctionTool, agent: Agent, calls: ToolCalls): FunctionTool {
+type Parsed = ReturnType<typeof prepareFunctionToolInput>;
+
+/** Says which fields are wrong, when the tool's schema is Zod's. */
+function tellInvalid(error: unknown): string {
+  const issues = (error as { issues?: { path: PropertyKey[]; message: string }[] }).issues ?? [];
+  return `${INVALID_ARGUMENTS} ${issues.map(({ path, message }) => `${path.join('.')}: ${message}`).join('; ')}`.trim();
+}
+
+/** Has the tool execute the approved value, where it would otherwise parse the model's text a second time. */
+async function execute(
+  original: FunctionTool,
+  parsed: Parsed,
+  approved: JsonObject,
+  context: RunContext,
+  details = {},
+): Promise<unknown> {
+  if (parsed) {
+    // The parsed value itself may hold more than JSON can, such as a Date.
+    const isSame = parsed.result.success && stringify(parsed.result.value) === stringify(approved);
+    setFunctionToolPreparedInput(details, isSame ? parsed : { ...parsed, result: { success: true, value: approved } });
+  }
+  const result = await original.invoke(context, parsed?.input ?? JSON.stringify(approved), details);
+  if (typeof result === 'string' && result.startsWith(SWALLOWED_ERROR)) throw new Error(result);
+  return result;
+}
+
+/**
+ * The SDK asks a tool's input guardrails only after approval, when a tool in Bursar has already run.
+ * So `pass` asks them before the proposal, and `forSdk` repeats their answers.
+ */
+function earlyGuardrails(
+  original: FunctionTool,
+  agent: Agent,
+  calls: ToolCalls,
+): {
+  pass: (context: RunContext, call: ToolCall) => Promise<boolean>;
+  forSdk: FunctionTool['inputGuardrails'];
+} {
   const guardrails = original.inputGuardrails ?? [];
   const verdicts = new Map<string, ToolGuardrailFunctionOutput[]>();
+  return {
+    async pass(context, { callId, tool: name, given }) {
+      const toolCall = { type: 'function_call', callId, name, arguments: JSON.stringify(given) } as const;
+      const answers: ToolGuardrailFunctionOutput[] = [];
+      verdicts.set(callId, answers);
+      for (const guardrail of guardrails) {
+        const verdict = await guardrail.run({ context, agent, toolCall });
+        answers.push(verdict);
+        if ((verdict.behavior?.type ?? 'allow') !== 'allow') return false;
+      }
+      return true;
+    },
+    forSdk: guardrails.map((guardrail, index) => ({
+      ...guardrail,
+      async run(data) {
+        // Refusing after a resume would only hide from the model what Bursar has done.
+        const isOver = calls.actionOf(toolCallOf(data.toolCall))?.runs_in === 'bursar';
+        const early = verdicts.get(data.toolCall.callId)?.[index];
+        return early ?? (isOver ? ToolGuardrailFunctionOutputFactory.allow() : guardrail.run(data));
+      },
+    })),
+  };
+}
 
-  // The SDK asks these only after approval, when a tool in Bursar has already run. So they are asked
-  // before the proposal, and the SDK gets the same answers.
-  async function passesGuardrails(context: RunContext, call: ToolCall): Promise<boolean> {
-    const toolCall = {
-      type: 'function_call',
-      callId: call.callId,
-      name: call.tool,
-      arguments: JSON.stringify(call.arguments),
-    } as const;
-    const given: ToolGuardrailFunctionOutput[] = [];
-    verdicts.set(call.callId, given);
-    for (const guardrail of guardrails) {
-      const verdict = await guardrail.run({ context, agent, toolCall });
-      given.push(verdict);
-      if ((verdict.behavior?.type ?? 'allow') !== 'allow') return false;
-    }
-    return true;
+export function guardTool(original: FunctionTool, agent: Agent, calls: ToolCalls): FunctionTool {
+  const guardrails = earlyGuardrails(original, agent, calls);
+  const parsedCalls = new Map<string, Parsed>();
+
+  function parse({ callId, given }: ToolCall): Parsed {
+    if (!parsedCalls.has(callId)) parsedCalls.set(callId, prepareFunctionToolInput(original, JSON.stringify(given)));
+    return parsedCalls.get(callId);
   }
 
-  async function needsApproval(context: RunContext, input: unknown, callId = ''): Promise<boolean> {
-    const call = { callId, tool: original.name, arguments: input as JsonObject };
-    const resumed = calls.actionOf(call);
-    if (resumed) return resumed.waiting;
-    if (!(await passesGuardrails(context, call))) return false;
-
-    const toolWantsApproval = await original.needsApproval(context, input as never, callId);
-    const action = await calls.propose(call, !toolWantsApproval);
-    if (toolWantsApproval && action?.role === null) {
+  async function propose(context: RunContext, call: ToolCall): Promise<void> {
+    if (UNREADABLE in call.given) {
+      await calls.refuse(
+        call,
+        'The arguments are not a JSON object.',
+        `${INVALID_ARGUMENTS} They must be a JSON object.`,
+      );
+      return;
+    }
+    const result = parse(call)?.result ?? { success: true, value: call.given };
+    if (!result.success) {
+      await calls.refuse(call, "The arguments do not fit the tool's schema.", tellInvalid(result.error));
+      return;
+    }
+    const toolWantsApproval = await original.needsApproval(context, result.value as never, call.callId);
+    await calls.propose(call, result.value as JsonObject, !toolWantsApproval);
+    if (toolWantsApproval && calls.actionOf(call)?.role === null) {
       throw new UserError(`"${original.name}" asks for approval, but policy allows it. Set its decision to "approve".`);
     }
-    return action?.waiting ?? false;
   }
 
   return {
     ...original,
-    needsApproval,
-    inputGuardrails: guardrails.map((guardrail, index) => ({
-      ...guardrail,
-      async run(data) {
-        const given = verdicts.get(data.toolCall.callId)?.[index];
-        // Refusing after a resume would only hide from the model what Bursar has done.
-        const isOver = calls.actionOf(toolCallOf(data.toolCall))?.runs_in === 'bursar';
-        return given ?? (isOver ? ToolGuardrailFunctionOutputFactory.allow() : guardrail.run(data));
-      },
-    })),
-    invoke(context, input, details) {
+    inputGuardrails: guardrails.forSdk,
+    async needsApproval(context, given: unknown, callId = '') {
+      const call = { callId, tool: original.name, given: given as JsonObject };
+      if (!calls.has(call) && (await guardrails.pass(context, call))) await propose(context, call);
+      return calls.actionOf(call)?.waiting ?? false;
+    },
+    async invoke(context, input, details) {
       const call = toolCallOf({ callId: details?.toolCall?.callId ?? '', name: original.name, arguments: input });
-      return calls.complete(call, async (approved) => {
-        const result = await original.invoke(context, JSON.stringify(approved), details);
-        if (typeof result === 'string' && result.startsWith(SWALLOWED_ERROR)) throw new Error(result);
-        return result;
-      });
+      if (!calls.has(call)) await propose(context, call);
+      return calls.complete(call, (approved) => execute(original, parse(call), approved, context, details));
     },
   };
 }

@@ -26,6 +26,8 @@ export interface GuardOptions<Context> {
   runId: string;
   /** The `state` of an earlier `waiting` result. The run goes on from there, and `input` is not used. */
   state?: string | undefined;
+  /** Names this step of the run. If the step is run again after a crash, its calls find their earlier actions. */
+  stepId?: string | undefined;
   /** The name to price by. Required when the agent holds a `Model` object, which does not tell its name. */
   modelName?: string;
   /** The output cap for an agent that sets no `maxTokens`. The default is 4096. */
@@ -74,7 +76,7 @@ async function guardAgent(
   const recordMissingTools = async ({ output }: ModelResponse): Promise<void> => {
     for (const item of output) {
       const isMissing = item.type === 'function_call' && !tools.some(({ name }) => name === item.name);
-      if (isMissing) await calls.recordMissingTool(item.name);
+      if (isMissing) await calls.recordRefusal(item.name, 'The agent does not have this tool.');
     }
   };
   const { bursar, runId, maxOutputTokens = DEFAULT_MAX_OUTPUT_TOKENS } = options;
@@ -94,9 +96,9 @@ export async function runGuarded<Context, Output extends AgentOutputType>(
   input: string | AgentInputItem[],
   options: GuardOptions<Context>,
 ): Promise<GuardedRun<Output>> {
-  const { bursar, runId, runner = new Runner(), signal } = options;
+  const { runner = new Runner(), signal } = options;
   const saved = options.state === undefined ? undefined : (JSON.parse(options.state) as SavedState);
-  const calls = new ToolCalls(bursar, runId, saved?.waiting ?? []);
+  const calls = new ToolCalls(options, saved?.waiting ?? []);
   const guarded = (await guardAgent(agent as unknown as Agent, runner, calls, options)) as unknown as typeof agent;
   const context = new RunContext(options.context as Context);
   const state = saved ? await RunState.fromStringWithContext(guarded, saved.sdk, context) : undefined;
@@ -111,11 +113,7 @@ export async function runGuarded<Context, Output extends AgentOutputType>(
     const settings = { context, signal, maxTurns: null, toolNotFoundBehavior: 'return_error_to_model' } as const;
     const result = await runner.run(guarded, state ?? input, settings);
     if (result.interruptions.length === 0) {
-      return {
-        status: 'succeeded',
-        output: result.finalOutput as FinalOutput<Output>,
-        history: result.history,
-      };
+      return { status: 'succeeded', output: result.finalOutput as FinalOutput<Output>, history: result.history };
     }
     const waiting = calls.waiting();
     const saving: SavedState = { sdk: result.state.toString(), waiting };

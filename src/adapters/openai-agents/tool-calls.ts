@@ -3,16 +3,17 @@ import { stringify } from 'safe-stable-stringify';
 import { type Action, type Bursar, BursarError, type Json, type JsonObject } from '../../client/index.ts';
 import { UNKNOWN_OUTCOME, stopsAgent, tellOutcome, tellRefusal } from '../tell-model.ts';
 
+/** A call as the model wrote it. */
 export interface ToolCall {
   callId: string;
   tool: string;
-  arguments: JsonObject;
+  given: JsonObject;
 }
 
 export const toolCallOf = (item: { callId: string; name: string; arguments: string }): ToolCall => ({
   callId: item.callId,
   tool: item.name,
-  arguments: JSON.parse(item.arguments) as JsonObject,
+  given: JSON.parse(item.arguments) as JsonObject,
 });
 
 interface Tracked {
@@ -25,23 +26,32 @@ interface Tracked {
 export type Perform = (approved: JsonObject) => Promise<unknown>;
 
 // With its arguments, so that a call that was altered in a saved state is a new proposal.
-const keyOf = (call: ToolCall): string => stringify([call.callId, call.tool, call.arguments]);
+const keyOf = (call: ToolCall): string => stringify([call.callId, call.tool, call.given]);
 
 const refusalOf = (error: unknown): BursarError => {
   if (error instanceof BursarError && !stopsAgent(error)) return error;
   throw error;
 };
 
+async function hashOf(text: string): Promise<string> {
+  const bytes = await crypto.subtle.digest('SHA-256', new TextEncoder().encode(text));
+  return btoa(String.fromCharCode(...new Uint8Array(bytes)));
+}
+
 export class ToolCalls {
   readonly #bursar: Bursar;
   readonly #runId: string;
+  readonly #stepId: string | undefined;
   readonly #saved: Map<string, string>;
-  readonly #tracked = new Map<string, Tracked | BursarError>();
+  /** A call's action, or what the model is told in its place. */
+  readonly #tracked = new Map<string, Tracked | string>();
+  readonly #occurrences = new Map<string, number>();
 
   /** `saved` is what `waiting()` gave before the agent was suspended. */
-  constructor(bursar: Bursar, runId: string, saved: [string, string][]) {
-    this.#bursar = bursar;
-    this.#runId = runId;
+  constructor(run: { bursar: Bursar; runId: string; stepId?: string | undefined }, saved: [string, string][]) {
+    this.#bursar = run.bursar;
+    this.#runId = run.runId;
+    this.#stepId = run.stepId;
     this.#saved = new Map(saved);
   }
 
@@ -55,59 +65,65 @@ export class ToolCalls {
     return action;
   }
 
+  has(call: ToolCall): boolean {
+    return this.#tracked.has(keyOf(call));
+  }
+
   actionOf(call: ToolCall): Action | undefined {
     const tracked = this.#tracked.get(keyOf(call));
-    return tracked instanceof BursarError ? undefined : tracked?.action;
+    return typeof tracked === 'string' ? undefined : tracked?.action;
   }
 
-  /** Undefined if it was refused. The refusal is kept for the model. */
-  async propose(call: ToolCall, claim: boolean): Promise<Action | undefined> {
-    const request = {
-      run_id: this.#runId,
-      idempotency_key: crypto.randomUUID(),
-      tool: call.tool,
-      arguments: call.arguments,
-    };
-    const tracked = await this.#bursar.propose({ ...request, claim }).then(
-      (action): Tracked => ({ action, isClaimed: action.provider_key !== undefined }),
-      async (error: unknown) => (await this.#orphanOf(call, refusalOf(error))) ?? refusalOf(error),
-    );
-    this.#tracked.set(keyOf(call), tracked);
-    return tracked instanceof BursarError ? undefined : tracked.action;
+  /** `args` is what the tool's own schema made of the call. A refusal is kept for the model. */
+  async propose(call: ToolCall, args: JsonObject, claim: boolean): Promise<void> {
+    const proposing =
+      this.#stepId === undefined ? this.#proposeOnce(call, args, claim) : this.#proposeAgain(call, args);
+    this.#tracked.set(keyOf(call), await proposing.catch((error: unknown) => tellRefusal(refusalOf(error))));
   }
 
-  /** A worker that died before saving leaves a pending action, which the same call takes over. */
-  async #orphanOf(call: ToolCall, { code, problem: { action_id, state } }: BursarError): Promise<Tracked | undefined> {
-    if (code !== 'duplicate_action' || state !== 'pending' || action_id === undefined) return undefined;
-    const action = await this.#bursar.getAction({ action_id }).catch(() => undefined);
-    const isSameCall = action?.run_id === this.#runId && stringify(action.arguments) === stringify(call.arguments);
-    const isTaken = [...this.#saved.values(), ...this.waiting().map(([, id]) => id)].includes(action_id);
-    return isSameCall && !isTaken ? { action, isClaimed: false } : undefined;
+  async #proposeOnce({ tool }: ToolCall, args: JsonObject, claim: boolean): Promise<Tracked> {
+    const idempotency_key = crypto.randomUUID();
+    const action = await this.#bursar.propose({ run_id: this.#runId, idempotency_key, tool, arguments: args, claim });
+    return { action, isClaimed: action.provider_key !== undefined };
   }
 
-  /** Leaves a denial in the record for a tool that the agent does not have. */
-  async recordMissingTool(tool: string): Promise<void> {
+  /** A step that is run again after its worker died makes the same calls, and finds their actions as they are now. */
+  async #proposeAgain({ tool }: ToolCall, args: JsonObject): Promise<Tracked> {
+    const sameCall = stringify([tool, args]);
+    const occurrence = (this.#occurrences.get(sameCall) ?? 0) + 1;
+    this.#occurrences.set(sameCall, occurrence);
+    const idempotency_key = await hashOf(`${this.#stepId} ${occurrence} ${sameCall}`);
+    const { id } = await this.#bursar.propose({ run_id: this.#runId, idempotency_key, tool, arguments: args });
+    return { action: await this.#bursar.getAction({ action_id: id }), isClaimed: false };
+  }
+
+  /** Leaves a denial in the record for a call that never gets as far as a proposal. */
+  async recordRefusal(tool: string, reason: string): Promise<void> {
     const request = { run_id: this.#runId, idempotency_key: crypto.randomUUID(), tool, arguments: {} };
-    await this.#bursar.propose({ ...request, ineligible: 'The agent does not have this tool.' }).catch(refusalOf);
+    await this.#bursar.propose({ ...request, ineligible: reason }).catch(refusalOf);
+  }
+
+  async refuse(call: ToolCall, reason: string, toldToModel: string): Promise<void> {
+    this.#tracked.set(keyOf(call), toldToModel);
+    await this.recordRefusal(call.tool, reason);
   }
 
   /** Returns what the model gets. The tool runs only under a claim that the server has just given. */
   async complete(call: ToolCall, perform: Perform): Promise<unknown> {
-    if (!this.#tracked.has(keyOf(call))) await this.propose(call, true);
-    const tracked = this.#tracked.get(keyOf(call)) as Tracked | BursarError;
+    const tracked = this.#tracked.get(keyOf(call)) as Tracked | string;
     this.#tracked.delete(keyOf(call));
-    if (tracked instanceof BursarError) return tellRefusal(tracked);
+    if (typeof tracked === 'string') return tracked;
     const { action, isClaimed } = tracked;
     if (!isClaimed && (action.runs_in === 'bursar' || action.state !== 'approved')) return tellOutcome(action);
 
     const claiming = { action_id: action.id, idempotency_key: crypto.randomUUID() };
     const claim = isClaimed ? action : await this.#bursar.claim(claiming).catch(refusalOf);
-    if (!(claim instanceof BursarError))
+    if (!(claim instanceof BursarError)) {
       return this.#perform(action.id, claim.attempt, () => perform(claim.arguments ?? {}));
+    }
     // Another resumption of the same state may have got there first.
-    return claim.code === 'wrong_state'
-      ? tellOutcome(await this.#bursar.getAction({ action_id: action.id }))
-      : tellRefusal(claim);
+    if (claim.code !== 'wrong_state') return tellRefusal(claim);
+    return tellOutcome(await this.#bursar.getAction({ action_id: action.id }));
   }
 
   async #perform(action_id: string, attempt: number, perform: () => Promise<unknown>): Promise<unknown> {
@@ -129,14 +145,14 @@ export class ToolCalls {
   /** The calls whose actions the agent waits for, to save with its state. */
   waiting(): [key: string, actionId: string][] {
     return [...this.#tracked].flatMap(([key, tracked]): [string, string][] =>
-      tracked instanceof BursarError || !tracked.action.waiting ? [] : [[key, tracked.action.id]],
+      typeof tracked === 'string' || !tracked.action.waiting ? [] : [[key, tracked.action.id]],
     );
   }
 
   /** Gives back the claims of calls that the SDK never got to run. */
   async returnUnusedClaims(): Promise<void> {
     for (const tracked of this.#tracked.values()) {
-      if (tracked instanceof BursarError || !tracked.isClaimed) continue;
+      if (typeof tracked === 'string' || !tracked.isClaimed) continue;
       const { id: action_id, attempt } = tracked.action;
       await this.#bursar.reportOutcome({ action_id, attempt, outcome: 'not_executed' });
     }

@@ -13,6 +13,7 @@ import { checkDispatch, runEnded } from '../run-lifecycle.ts';
 import { approvalId } from './decision.ts';
 import { findCurrentAction, wrongState } from './lapse.ts';
 import { argumentsOf, proposalHash, providerKey } from './proposal.ts';
+import { checkNotRejected } from './repeats.ts';
 import { type Tool, type ToolCode, resolveTool } from './tools.ts';
 import { moveAction, saveAction } from './transitions.ts';
 
@@ -82,12 +83,13 @@ function recheck(
   if (isRefusal(tool)) return tool;
   // Sending it again is safe only if the provider will recognise the key.
   if (action.state === 'unknown' && !tool.idempotent) return wrongState(action);
-  const refusal = checkProposal(draft, action, tool, input) ?? checkApproval(draft, action, tool);
+  const refusal =
+    checkProposal(draft, action, tool, input) ?? checkApproval(draft, action, tool) ?? checkNotRejected(draft, action);
   return refusal ?? startAttempt(draft, run, action, tool);
 }
 
 /** Refusals that no later claim can overcome. */
-const FINAL_CODES = ['tool_changed', 'hash_mismatch', 'ineligible', 'approval_required'];
+const FINAL_CODES = ['tool_changed', 'hash_mismatch', 'ineligible', 'approval_required', 'already_rejected'];
 
 function noteRefusal(draft: Draft, action: ActionRecord, { problem }: Refusal): void {
   if (action.state !== 'approved' || problem.code === 'lease_lost') return;

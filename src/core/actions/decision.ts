@@ -2,14 +2,12 @@ import type { Action } from '../../api/actions.ts';
 import type { Input } from '../../api/operations.ts';
 import type { Draft } from '../draft.ts';
 import { type Principal, hasRole } from '../identity.ts';
-import { currentPolicy } from '../policy.ts';
 import type { ActionRecord, MemberRecord } from '../records.ts';
 import { type Refusable, isRefusal, refuse } from '../refusal.ts';
-import { own } from '../validation.ts';
 import { findCurrentAction, wrongState } from './lapse.ts';
 import { actionView, putSecrets } from './proposal.ts';
 import { remember } from './repeats.ts';
-import { approvalExpiryMs } from './tools.ts';
+import { approvalExpiryMs, approvingRole } from './tools.ts';
 import { moveAction } from './transitions.ts';
 
 export const approvalId = (actionId: string, memberId: string): string => `${actionId}/${memberId}`;
@@ -39,8 +37,8 @@ function record(draft: Draft, action: ActionRecord, member: MemberRecord, input:
 export function decideAction(draft: Draft, input: Input<'decide'>, principal: Principal): Refusable<Action> {
   const action = findCurrentAction(draft, principal, input.action_id);
   if (isRefusal(action)) return action;
-  if (action.role === null) return wrongState(action);
-  const role = own(currentPolicy(draft).tools, action.tool)?.role ?? action.role;
+  const role = approvingRole(draft, action);
+  if (role === null) return wrongState(action);
   if (principal.kind !== 'member' || !hasRole(principal, role)) {
     return refuse('forbidden', `Deciding this action needs the role "${role}".`);
   }

@@ -16,10 +16,14 @@ export function wrongState({ id, state, reason }: ActionRecord): Refusal {
 }
 
 /** Whatever the attempts may have cost stays reserved. */
-export function becomeUnknown(draft: Draft, action: ActionRecord, change: Partial<ActionRecord>): ActionRecord {
+export function holdInDoubt(draft: Draft, action: ActionRecord): void {
   for (const hold of draft.getAll('reservations', action.reservation_ids)) {
     if (hold.state === 'reserved') endHold(draft, hold, { state: 'unknown' });
   }
+}
+
+export function becomeUnknown(draft: Draft, action: ActionRecord, change: Partial<ActionRecord>): ActionRecord {
+  holdInDoubt(draft, action);
   return moveAction(draft, action, { ...change, state: 'unknown' }, { attempt: action.attempt });
 }
 

@@ -1,16 +1,16 @@
 // What an attempt did, and what that does to its holds.
 import type { Action, Outcome } from '../../api/actions.ts';
 import type { Input } from '../../api/operations.ts';
-import { statedAmounts, toQuantities } from '../amounts.ts';
+import { parseUsd, toQuantities } from '../amounts.ts';
 import type { Draft } from '../draft.ts';
 import type { Principal } from '../identity.ts';
 import { endHold } from '../ledger.ts';
 import type { ActionRecord } from '../records.ts';
 import { type Refusable, invalid, isRefusal, refuse } from '../refusal.ts';
 import { isOpen } from '../run-clock.ts';
-import { becomeUnknown, wrongState } from './lapse.ts';
+import { becomeUnknown, holdInDoubt, wrongState } from './lapse.ts';
 import { actionView, findAction, putSecrets } from './proposal.ts';
-import { remember } from './repeats.ts';
+import { cancelRepeatOf, remember } from './repeats.ts';
 import { canMove, moveAction, saveAction } from './transitions.ts';
 
 /** `reason` is safe to show, and comes only from a tool's own code or from a person. */
@@ -18,12 +18,12 @@ type Report = Input<'reportOutcome'> & { reason?: string };
 type Ending = Extract<Outcome, 'succeeded' | 'failed' | 'submitted'>;
 
 /** One effect is one charge, however many attempts shared the provider key. */
-function charge(draft: Draft, action: ActionRecord, report: Partial<Report>): object {
+function charge(draft: Draft, action: ActionRecord, providerRequestId: string | undefined): object {
   const [last, ...earlier] = draft.getAll('reservations', action.reservation_ids).reverse();
   if (!last) return {};
   for (const hold of earlier) endHold(draft, hold, { state: 'released' });
-  const actual = { ...last.estimate, ...statedAmounts(report) };
-  endHold(draft, last, { state: 'settled', actual, provider_request_id: report.provider_request_id ?? null });
+  const actual = action.reported_usd === null ? last.estimate : { ...last.estimate, usd: action.reported_usd };
+  endHold(draft, last, { state: 'settled', actual, provider_request_id: providerRequestId ?? null });
   return {
     estimate: toQuantities(last.estimate),
     actual: toQuantities(actual),
@@ -31,13 +31,28 @@ function charge(draft: Draft, action: ActionRecord, report: Partial<Report>): ob
   };
 }
 
-function conclude(draft: Draft, action: ActionRecord, state: Ending, report: Partial<Report>): Refusable<ActionRecord> {
-  if (!canMove(action.state, state)) return wrongState(action);
-  const { result, error, reason = null, provider_request_id } = report;
-  const evidence = { ...charge(draft, action, report), attempt: action.attempt, provider_request_id };
-  const payload_ids = putSecrets(draft, action, 'outcome', { result, error });
-  const concluded = moveAction(draft, action, { state, reason, payload_ids, reservation_ids: [] }, evidence);
-  if (state === 'succeeded') remember(draft, concluded);
+/** A later report adds to the earlier ones: it may leave out the provider's reference or the cost. */
+function withReport(draft: Draft, action: ActionRecord, { result, error, usd }: Partial<Report>): ActionRecord {
+  const reported_usd = usd === undefined ? action.reported_usd : String(parseUsd(usd));
+  return { ...action, reported_usd, payload_ids: putSecrets(draft, action, 'outcome', { result, error }) };
+}
+
+function conclude(draft: Draft, found: ActionRecord, state: Ending, report: Partial<Report>): Refusable<ActionRecord> {
+  // Only a failure that left an attempt in doubt can turn out to have been a success.
+  if (!canMove(found.state, state) || (found.state === 'failed' && !found.in_doubt)) return wrongState(found);
+  const action = withReport(draft, found, report);
+  const { reason = null, provider_request_id } = report;
+  const evidence = { attempt: action.attempt, provider_request_id };
+  if (state === 'submitted') {
+    holdInDoubt(draft, action);
+    return moveAction(draft, action, { state, reason }, evidence);
+  }
+  const change = { state, reason, reservation_ids: [], in_doubt: action.in_doubt && state === 'failed' };
+  const concluded = moveAction(draft, action, change, { ...evidence, ...charge(draft, action, provider_request_id) });
+  if (state === 'succeeded') {
+    if (found.state === 'failed') cancelRepeatOf(draft, concluded);
+    remember(draft, concluded);
+  }
   return concluded;
 }
 
@@ -63,7 +78,7 @@ function takeBack(draft: Draft, action: ActionRecord, report: Report): Refusable
 }
 
 function apply(draft: Draft, action: ActionRecord, report: Report): Refusable<ActionRecord> {
-  const { outcome, attempt, result, error } = report;
+  const { outcome, attempt } = report;
   if (action.attempt === 0) return wrongState(action);
   // Attempts in doubt share one provider key, so an earlier one's success is the action's.
   const isLateSuccess = attempt < action.attempt && outcome === 'succeeded' && action.in_doubt;
@@ -76,9 +91,9 @@ function apply(draft: Draft, action: ActionRecord, report: Report): Refusable<Ac
   if (outcome !== 'unknown') return action;
 
   if (action.state !== 'executing' && action.state !== 'unknown') return wrongState(action);
-  const payload_ids = putSecrets(draft, action, 'outcome', { result, error });
-  if (action.state === 'unknown') return saveAction(draft, { ...action, payload_ids });
-  return becomeUnknown(draft, action, { reason: report.reason ?? null, payload_ids });
+  const reported = withReport(draft, action, report);
+  if (action.state === 'unknown') return saveAction(draft, reported);
+  return becomeUnknown(draft, reported, { reason: report.reason ?? null });
 }
 
 export function reportOutcome(draft: Draft, report: Report, principal: Principal): Refusable<Action> {
@@ -87,8 +102,8 @@ export function reportOutcome(draft: Draft, report: Report, principal: Principal
   if (action.runs_in === 'bursar' && principal.kind !== 'system') {
     return refuse('forbidden', 'This tool runs in Bursar, and only Bursar can report on it.');
   }
-  if (report.usd !== undefined && (report.outcome === 'unknown' || report.outcome === 'not_executed')) {
-    return invalid('usd', `cannot be given when the outcome is ${report.outcome}`);
+  if (report.outcome === 'not_executed' && parseUsd(report.usd ?? '0') > 0n) {
+    return invalid('usd', 'must be 0 for an attempt that was not executed');
   }
   const reported = apply(draft, action, report);
   return isRefusal(reported) ? reported : actionView(draft, principal, reported);
@@ -98,6 +113,6 @@ export function resolveAction(draft: Draft, input: Input<'resolveAction'>, princ
   const action = findAction(draft, principal, input.action_id);
   if (isRefusal(action)) return action;
   if (action.state !== 'unknown' && action.state !== 'submitted') return wrongState(action);
-  const resolved = conclude(draft, action, input.outcome, { reason: input.reason });
+  const resolved = conclude(draft, { ...action, in_doubt: true }, input.outcome, { reason: input.reason });
   return isRefusal(resolved) ? resolved : actionView(draft, principal, resolved);
 }

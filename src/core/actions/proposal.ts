@@ -7,6 +7,7 @@ import { type Principal, canReach, hasRole } from '../identity.ts';
 import type { ActionRecord } from '../records.ts';
 import { type Refusable, notFound } from '../refusal.ts';
 import { toTimestamp } from '../time.ts';
+import { approvingRole } from './tools.ts';
 import { isUnclaimed, isWaiting } from './transitions.ts';
 
 type Hashed = Pick<ActionRecord, 'tenant_id' | 'run_id' | 'tool' | 'definition_hash' | 'stage' | 'resources'>;
@@ -26,7 +27,7 @@ export const providerKey = (actionId: string): string => `bursar-${actionId}`;
 
 type Part = 'proposal' | 'decision' | 'outcome';
 
-/** Stores a private part of an action, and returns the action's new list of them. */
+/** Adds to a private part of an action, and returns the action's new list of them. */
 export function putSecrets(
   draft: Draft,
   action: Pick<ActionRecord, 'id' | 'payload_ids'>,
@@ -34,12 +35,11 @@ export function putSecrets(
   secrets: ActionSecrets,
 ): string[] {
   const id = `${action.id}/${part}`;
+  const given = Object.entries(secrets).filter(([, value]) => value !== undefined);
+  if (given.length === 0) return action.payload_ids;
   const isStored = action.payload_ids.includes(id);
-  if (isStored || Object.values(secrets).some((value) => value !== undefined)) {
-    draft.putPayload(id, secrets);
-    if (!isStored) return [...action.payload_ids, id];
-  }
-  return action.payload_ids;
+  draft.putPayload(id, { ...(isStored && draft.get('payloads', id).value), ...Object.fromEntries(given) });
+  return isStored ? action.payload_ids : [...action.payload_ids, id];
 }
 
 export const argumentsOf = (draft: Draft, action: ActionRecord): JsonObject =>
@@ -52,14 +52,18 @@ export function findAction(draft: Draft, principal: Principal, id: string): Refu
   return action;
 }
 
-export function maySeeSecrets(principal: Principal, action: ActionRecord): boolean {
+export function maySeeSecrets(draft: Draft, principal: Principal, action: ActionRecord): boolean {
   if (principal.kind !== 'member') return true;
-  const isApprover = action.role !== null && hasRole(principal, action.role);
-  return isApprover || hasRole(principal, 'admin') || principal.member.id === action.initiator;
+  const role = approvingRole(draft, action);
+  return (
+    (role !== null && hasRole(principal, role)) ||
+    hasRole(principal, 'admin') ||
+    principal.member.id === action.initiator
+  );
 }
 
 function secretsFor(draft: Draft, principal: Principal, action: ActionRecord): ActionSecrets {
-  if (!maySeeSecrets(principal, action)) return {};
+  if (!maySeeSecrets(draft, principal, action)) return {};
   const secrets: ActionSecrets = {};
   for (const { value } of draft.getAll('payloads', action.payload_ids)) Object.assign(secrets, value);
   // What a tool loads for the approver may be more than an untrusted agent should read.
@@ -77,7 +81,7 @@ export function actionView(draft: Draft, principal: Principal, action: ActionRec
     state: action.state,
     reason: action.reason,
     waiting: isWaiting(action),
-    role: action.role,
+    role: isUnclaimed(action) ? approvingRole(draft, action) : action.role,
     initiator: action.initiator,
     decided_by: action.decided_by,
     previous_action_id: action.previous_action_id,

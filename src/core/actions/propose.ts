@@ -48,10 +48,14 @@ function checkBackendFields(input: Propose, principal: Principal): Refusal | und
 function checkArguments(tool: Tool, call: Call): Refusal | undefined {
   const errors = call.errors ?? toolArgumentErrors(tool, call.arguments);
   if (errors.length === 0) return undefined;
-  // Below the top level, and for unknown fields, even the names are the model's text.
-  const safe = errors.map(({ field, message }) =>
-    message === UNKNOWN_FIELD ? 'it has an unknown field' : `${field.split('.')[1] ?? field}: ${message}`,
-  );
+  // Any name that the schema does not list at its top level is the model's own text.
+  const safe = errors.map(({ field, message }) => {
+    const name = field.split('.')[1] ?? '';
+    const isListed =
+      tool.runsIn === 'bursar' || own(tool.schema?.properties as JsonObject | undefined, name) !== undefined;
+    if (message === UNKNOWN_FIELD) return 'it has an unknown field';
+    return isListed && name ? `${name}: ${message}` : message;
+  });
   return invalidFields(errors, {
     reason: `The arguments are not valid: ${[...new Set(safe)].slice(0, 10).join('; ')}`,
   });
@@ -106,6 +110,7 @@ function newAction(draft: Draft, run: RunRecord, tool: Tool, call: Call, known: 
     expires_at_ms: needsPerson ? draft.nowMs + MAX_PENDING_MS : approvalExpiryMs(draft),
     attempt: 0,
     reservation_ids: [],
+    reported_usd: null,
     in_doubt: false,
     lookups_left: tool.reconcilable ? MAX_LOOKUPS : 0,
     payload_ids: putSecrets(draft, { id, payload_ids: [] }, 'proposal', secrets),
@@ -147,17 +152,27 @@ function admitCall(draft: Draft, run: RunRecord, tool: Tool, call: Call): Refusa
   return action;
 }
 
-export function propose(draft: Draft, input: Propose, principal: Principal): Refusable<Answer> {
+/** Whether this caller may propose this tool in this run at all, whatever the arguments. */
+export function findTool(
+  draft: Draft,
+  input: Propose,
+  principal: Principal,
+  code: ToolCode | undefined,
+): Refusable<{ run: RunRecord; tool: Tool }> {
   const found = findRun(draft, principal, input.run_id);
   if (isRefusal(found)) return found;
   const run = checkBackendFields(input, principal) ?? checkDispatch(draft, principal, found);
   if (isRefusal(run)) return run;
-  const tool = resolveTool(draft, run, input.tool, input.prepared?.code);
-  if (isRefusal(tool)) return tool;
-  const call = input.prepared
-    ? { ...input.prepared, ineligible: input.ineligible ?? input.prepared.ineligible }
-    : input;
-  const action = admitCall(draft, run, tool, call);
+  const tool = resolveTool(draft, run, input.tool, code);
+  return isRefusal(tool) ? tool : { run, tool };
+}
+
+export function propose(draft: Draft, input: Propose, principal: Principal): Refusable<Answer> {
+  const found = findTool(draft, input, principal, input.prepared?.code);
+  if (isRefusal(found)) return found;
+  if (input.ineligible !== undefined) return refuse('ineligible', input.ineligible);
+  const { run, tool } = found;
+  const action = admitCall(draft, run, tool, input.prepared ?? input);
   if (isRefusal(action)) return action;
 
   if (input.claim && action.state === 'approved' && tool.runsIn === 'backend') {

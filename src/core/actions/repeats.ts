@@ -2,7 +2,8 @@
 import type { ActionState } from '../../api/actions.ts';
 import type { Draft } from '../draft.ts';
 import type { ActionRecord } from '../records.ts';
-import { type Refusable, refuse } from '../refusal.ts';
+import { type Refusable, type Refusal, refuse } from '../refusal.ts';
+import { moveAction } from './transitions.ts';
 
 type Call = Pick<ActionRecord, 'root_run_id' | 'call_hash' | 'business_key'>;
 
@@ -26,6 +27,25 @@ function marked(draft: Draft, mark: Mark, call: Call, states: ActionState[]): Ac
   return action && states.includes(action.state) ? action : undefined;
 }
 
+/** A success that was reversed gives way to the one before it. */
+function lastSuccess(draft: Draft, mark: Mark, call: Call): ActionRecord | undefined {
+  let id = draft.find('marks', MARKS[mark](call))?.action_id ?? null;
+  while (id !== null) {
+    const action = draft.get('actions', id);
+    if (action.state === 'succeeded') return action;
+    id = action.previous_action_id;
+  }
+  return undefined;
+}
+
+export function checkNotRejected(draft: Draft, call: Call): Refusal | undefined {
+  const rejected = marked(draft, 'rejectionInRun', call, ['rejected']);
+  const facts = rejected && { action_id: rejected.id, state: rejected.state };
+  return (
+    rejected && refuse('already_rejected', `A person rejected this same call in this run, as ${rejected.id}.`, facts)
+  );
+}
+
 export interface History {
   /** The last success with the same arguments, or else with the same business key. */
   previousId: string | null;
@@ -38,11 +58,8 @@ export function checkRepeats(draft: Draft, call: Call): Refusable<History> {
   const markIds = marks.map((idOf) => idOf(call));
   draft.need('marks', markIds);
 
-  const rejected = marked(draft, 'rejectionInRun', call, ['rejected']);
-  if (rejected) {
-    const facts = { action_id: rejected.id, state: rejected.state };
-    return refuse('already_rejected', `A person rejected this same call in this run, as ${rejected.id}.`, facts);
-  }
+  const rejected = checkNotRejected(draft, call);
+  if (rejected) return rejected;
   if (call.business_key === null) return { previousId: null, isRepeat: false };
 
   const first = marked(draft, 'holder', call, HOLDS_KEY) ?? marked(draft, 'successInRun', call, ['succeeded']);
@@ -50,9 +67,9 @@ export function checkRepeats(draft: Draft, call: Call): Refusable<History> {
     const facts = { action_id: first.id, state: first.state };
     return refuse('duplicate_action', `This repeats the action ${first.id}, whose state is ${first.state}.`, facts);
   }
-  const same = marked(draft, 'callSuccess', call, ['succeeded']);
-  const previous = same ?? marked(draft, 'keySuccess', call, ['succeeded']);
-  return { previousId: previous?.id ?? null, isRepeat: same !== undefined };
+  const same = lastSuccess(draft, 'callSuccess', call);
+  const previous = same ?? lastSuccess(draft, 'keySuccess', call);
+  return { previousId: previous?.id ?? null, isRepeat: same?.call_hash === call.call_hash };
 }
 
 function leave(draft: Draft, mark: Mark, action: ActionRecord): void {
@@ -65,4 +82,11 @@ export function remember(draft: Draft, action: ActionRecord): void {
   else if (action.business_key === null) return;
   else if (action.state === 'succeeded') for (const mark of SUCCESS_MARKS) leave(draft, mark, action);
   else if (HOLDS_KEY.includes(action.state)) leave(draft, 'holder', action);
+}
+
+/** What was proposed because an action had failed must not run once that action turns out to have succeeded. */
+export function cancelRepeatOf(draft: Draft, action: ActionRecord): void {
+  const repeat = action.business_key === null ? undefined : marked(draft, 'holder', action, ['pending', 'approved']);
+  if (repeat)
+    moveAction(draft, repeat, { state: 'canceled', reason: `The earlier action ${action.id} succeeded after all.` });
 }

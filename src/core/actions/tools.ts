@@ -7,12 +7,11 @@ import type { Draft } from '../draft.ts';
 import { digest } from '../hashing.ts';
 import { argumentErrors } from '../json-schema.ts';
 import { DEFAULT_APPROVAL_SECONDS, currentPolicy } from '../policy.ts';
-import type { RunRecord } from '../records.ts';
+import type { ActionRecord, RunRecord } from '../records.ts';
 import { type Refusable, refuse } from '../refusal.ts';
 import { SECOND_MS } from '../time.ts';
 import { own } from '../validation.ts';
 
-const DEFAULT_ROLE = 'admin';
 export const DEFAULT_CLAIM_SECONDS = 60;
 
 /** The parts of a `defineTool` that the rules need. */
@@ -48,11 +47,14 @@ export interface Tool {
   definitionHash: string;
 }
 
+const roleOf = (entry: ToolPolicy): string => entry.role ?? 'admin';
+
+/** Policy may add to what a tool's code demands, and never take from it. */
 function combine(name: string, entry: ToolPolicy, code: ToolCode | undefined): Tool {
   const meaning = {
     stage: code?.stage ?? entry.stage ?? 'live',
     schema: entry.schema,
-    uniqueBy: entry.unique_by ?? code?.uniqueBy,
+    uniqueBy: code?.uniqueBy ?? entry.unique_by,
     money: code?.money ?? entry.money,
   };
   return {
@@ -60,9 +62,11 @@ function combine(name: string, entry: ToolPolicy, code: ToolCode | undefined): T
     name,
     runsIn: code ? 'bursar' : 'backend',
     needsApproval: entry.decision === 'approve',
-    role: entry.role ?? DEFAULT_ROLE,
+    role: roleOf(entry),
     cost: statedAmounts(entry),
-    safeFields: entry.safe_fields ?? code?.safeFields ?? [],
+    safeFields: code
+      ? (code.safeFields ?? []).filter((field) => entry.safe_fields?.includes(field) ?? true)
+      : (entry.safe_fields ?? []),
     idempotent: code ? code.idempotent && entry.idempotent !== false : entry.idempotent === true,
     reconcilable: code !== undefined && (code.canLookUp || code.idempotent),
     claimMs: (entry.claim_seconds ?? code?.claimSeconds ?? DEFAULT_CLAIM_SECONDS) * SECOND_MS,
@@ -89,3 +93,9 @@ export function toolArgumentErrors(tool: Tool, args: JsonObject): FieldError[] {
 
 export const approvalExpiryMs = (draft: Draft): number =>
   draft.nowMs + (currentPolicy(draft).approval_seconds ?? DEFAULT_APPROVAL_SECONDS) * SECOND_MS;
+
+/** The role that current policy wants for an action that needs a person. */
+export function approvingRole(draft: Draft, action: ActionRecord): string | null {
+  const entry = action.role === null ? undefined : own(currentPolicy(draft).tools, action.tool);
+  return entry ? roleOf(entry) : action.role;
+}

@@ -13,7 +13,7 @@ const NEXT_STATES: Record<ActionState, ActionState[]> = {
   unknown: ['succeeded', 'failed', 'submitted', 'approved', 'executing'],
   submitted: ['succeeded', 'failed'],
   succeeded: ['failed'],
-  failed: [],
+  failed: ['succeeded'],
   rejected: [],
   expired: [],
   canceled: [],
@@ -24,6 +24,8 @@ const LOOKUP_DELAYS_SECONDS = [2, 10, 30, 120, 600, 3600];
 export const MAX_LOOKUPS = LOOKUP_DELAYS_SECONDS.length;
 /** How long the last lookup has to answer, and how often an approved action's job is sent again. */
 const JOB_PATIENCE_MS = 30 * SECOND_MS;
+
+const FIRST_RETRY_MS = 5 * SECOND_MS;
 
 export const canMove = (from: ActionState, to: ActionState): boolean => NEXT_STATES[from].includes(to);
 
@@ -41,7 +43,11 @@ const stopsRunClock = (action: ActionRecord): boolean =>
 /** When time next does something to an action in this state. A claim sets its own deadline. */
 export function nextDueAtMs(action: ActionRecord, nowMs: number): number | null {
   const isOurs = action.runs_in === 'bursar';
-  if (action.state === 'approved' && isOurs) return Math.min(action.expires_at_ms, nowMs + JOB_PATIENCE_MS);
+  if (action.state === 'approved' && isOurs) {
+    // After an attempt that sent nothing, the provider gets time to recover.
+    const waitMs = action.attempt === 0 ? JOB_PATIENCE_MS : FIRST_RETRY_MS * 4 ** (action.attempt - 1);
+    return Math.min(action.expires_at_ms, nowMs + waitMs);
+  }
   if (isUnclaimed(action)) return action.expires_at_ms;
   if (!isOurs || (action.state !== 'unknown' && action.state !== 'submitted')) return null;
   const delaySeconds = LOOKUP_DELAYS_SECONDS[MAX_LOOKUPS - action.lookups_left];
@@ -57,7 +63,7 @@ export function saveAction(draft: Draft, action: ActionRecord): ActionRecord {
     const waiting_ids = waits ? [...run.waiting_ids, action.id] : run.waiting_ids.filter((id) => id !== action.id);
     saveRun(draft, { ...run, waiting_ids });
   }
-  if (!isWaiting(action)) wakeRunAwaiting(draft, action.root_run_id, action.id);
+  if (!isWaiting(action)) wakeRunAwaiting(draft, action);
   return action;
 }
 
@@ -77,6 +83,6 @@ export function moveAction(
   moved.due_at_ms = change.due_at_ms ?? nextDueAtMs(moved, draft.nowMs);
   const isRetry = moved.state === 'approved' && action.state !== 'pending';
   emitAction(draft, isRetry ? 'not_executed' : moved.state, moved, eventData);
-  if (moved.state === 'approved' && moved.runs_in === 'bursar') draft.enqueue('execute', moved.id);
+  if (moved.state === 'approved' && moved.runs_in === 'bursar' && !isRetry) draft.enqueue('execute', moved.id);
   return saveAction(draft, moved);
 }

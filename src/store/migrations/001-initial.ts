@@ -132,6 +132,7 @@ create table bursar.agent_actions (
   expires_at_ms bigint not null,
   attempt integer not null,
   reservation_ids json not null,
+  reported_usd text,
   in_doubt boolean not null,
   lookups_left integer not null,
   payload_ids json not null,
