@@ -2,6 +2,7 @@ import { defineConfig } from 'vitest/config';
 
 const project = (name, include, provide = {}) => ({ extends: true, test: { name, include, provide, globalSetup: [] } });
 const INTERFACE = ['test/interface/**/*.test.ts'];
+const DOORS = ['test/doors/**/*.test.ts'];
 
 export default defineConfig({
   test: {
@@ -13,12 +14,16 @@ export default defineConfig({
     maxWorkers: 2,
     expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 25 } },
     projects: [
-      // One suite for the one interface, through both doors and on both databases.
+      // One suite for the one interface: in-process and remote, and on both databases.
       project('library', INTERFACE, { door: 'library', database: 'embedded' }),
-      project('http', INTERFACE, { door: 'http', database: 'embedded' }),
-      project('http+postgres', INTERFACE, { door: 'http', database: 'postgres' }),
-      project('postgres', ['test/postgres/**/*.test.ts'], { door: 'http', database: 'postgres' }),
-      project('embedded', ['test/{unit,embedded,browser}/**/*.test.ts'], { door: 'http', database: 'embedded' }),
+      project('postgres', [...INTERFACE, ...DOORS, 'test/postgres/**/*.test.ts'], {
+        door: 'http',
+        database: 'postgres',
+      }),
+      project('embedded', [...DOORS, 'test/{unit,embedded,browser}/**/*.test.ts'], {
+        door: 'http',
+        database: 'embedded',
+      }),
     ],
   },
 });

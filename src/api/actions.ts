@@ -44,6 +44,8 @@ const Action = ActionSecrets.extend({
   reason: z.string().nullable().describe('Why it is in this state, or why it cannot run yet.'),
   waiting: z.boolean().describe('Its agent has nothing to do until a person or Bursar moves it on.'),
   role: Name.nullable().describe('Who must approve. Null when nobody must.'),
+  approvals_needed: z.int(),
+  auto_rule: Name.nullable().describe('The rule in policy that approved it without a person.'),
   initiator: Id.nullable(),
   decided_by: z.array(Id),
   previous_action_id: Id.nullable().describe('An earlier success with the same business key.'),

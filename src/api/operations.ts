@@ -2,6 +2,7 @@ import type { z } from 'zod';
 import { actionOperations } from './actions.ts';
 import { budgetOperations } from './budgets.ts';
 import { eventOperations } from './events.ts';
+import { platformOperations } from './platform.ts';
 import { reservationOperations } from './reservations.ts';
 import { runOperations } from './runs.ts';
 import { tenantOperations } from './tenants.ts';
@@ -13,6 +14,7 @@ export const operations = {
   ...reservationOperations,
   ...actionOperations,
   ...eventOperations,
+  ...platformOperations,
 };
 
 export type OperationName = keyof typeof operations;

@@ -26,9 +26,27 @@ const Field = text(128);
 export const MoneyFields = z.strictObject({ amount: Field, currency: Field });
 export type MoneyFields = z.infer<typeof MoneyFields>;
 
+const Scalar = z.union([text(1000, 0), z.number(), z.boolean()], 'must be a string, a number or a boolean');
+const isNotEmpty = (value: object): boolean => Object.keys(value).length > 0;
+
+const Condition = z
+  .strictObject({ min: z.number(), max: z.number(), equals: Scalar, one_of: z.array(Scalar).min(1).max(1000) })
+  .partial()
+  .refine(isNotEmpty, 'needs min, max, equals or one_of');
+export type Condition = z.infer<typeof Condition>;
+
+const AutoApproval = z.strictObject({
+  name: Name,
+  when: z.record(Field, Condition).refine(isNotEmpty, 'needs a condition on at least one argument'),
+  max_per_day: z.int().min(1),
+});
+export type AutoApproval = z.infer<typeof AutoApproval>;
+
 export const ToolPolicy = z.strictObject({
   decision: z.enum(['allow', 'approve', 'deny']),
   role: Name.optional().describe('Who may approve. The default is "admin".'),
+  approvers: z.int().min(1).max(5).optional().describe('How many different people must approve. The default is 1.'),
+  auto_approve: z.array(AutoApproval).max(20).optional(),
   usd: Usd.optional().describe('The most that one call can cost.'),
   credits: Count.optional(),
   risk_points: Count.optional(),
@@ -62,10 +80,29 @@ export const ModelPrice = z
   .describe('Dollars per million tokens.');
 export type ModelPrice = z.infer<typeof ModelPrice>;
 
+const ToolNames = z.array(Name).max(1000);
+
+const CapRule = z
+  .strictObject({
+    budget: Name.describe('A budget, or a run\'s limit such as "run.usd".'),
+    above_percent: z.int().min(0).max(100),
+    max_output_tokens: z.int().min(1).optional(),
+    max_steps: Count.optional().describe('How many more model calls a run may make.'),
+    tools: ToolNames.optional().describe('The only tools that may be used.'),
+    deny_tools: ToolNames.optional(),
+  })
+  .refine((rule) => Object.keys(rule).length > 2, 'needs max_output_tokens, max_steps, tools or deny_tools');
+export type CapRule = z.infer<typeof CapRule>;
+
 export const Policy = z.strictObject({
   limits: Limits.optional(),
   max_limits: Limits.optional(),
   approval_seconds: Seconds.optional(),
+  caps: z.array(CapRule).max(50).optional(),
+  release_on_expiry: z
+    .boolean()
+    .optional()
+    .describe('Free an expired Cycles reservation, where it would stay reserved.'),
   tools: z.record(Name, ToolPolicy).optional(),
   prices: z.record(text(255), ModelPrice).optional(),
 });

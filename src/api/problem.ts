@@ -2,9 +2,12 @@
 
 export const STATUS_BY_CODE = {
   invalid_request: 400,
+  unit_mismatch: 400,
   unauthenticated: 401,
   budget_exceeded: 402,
   forbidden: 403,
+  frozen: 403,
+  capped: 403,
   not_a_member: 403,
   limit_not_allowed: 403,
   tool_not_allowed: 403,
@@ -26,6 +29,7 @@ export const STATUS_BY_CODE = {
   duplicate_action: 409,
   already_rejected: 409,
   limit_reached: 409,
+  hold_expired: 410,
   too_large: 413,
   unsupported_media_type: 415,
   internal: 500,
@@ -47,10 +51,15 @@ export interface ProblemFacts {
   limit?: string | number;
   remaining?: string | number;
   requested?: string | number;
+  /** By how much what is settled has passed the limit. */
+  debt?: string | number;
   resets_at?: string | null;
   run_id?: string;
   action_id?: string;
   state?: string;
+  scope?: string;
+  requested_unit?: string;
+  expected_units?: string[];
 }
 
 export interface Problem extends ProblemFacts {

@@ -1,5 +1,7 @@
 import { z } from 'zod';
+import type { Caps } from './caps.ts';
 import { Seconds } from './policy.ts';
+import type { Problem } from './problem.ts';
 import { Count, Id, Name, Quantities, Timestamp, Usd, idempotent, keyed, pageOf, paged, text } from './values.ts';
 
 const Tokens = Count.max(1e12);
@@ -53,21 +55,48 @@ const stated = {
   risk_points: Count.optional(),
 };
 
+const call = {
+  run_id: Id,
+  ...stated,
+  model: text(255).optional(),
+  input_tokens: Tokens.optional(),
+  max_output_tokens: Tokens.optional(),
+  service_tier: Name.optional(),
+  accept_caps: z.boolean().optional().describe('You will apply `caps.max_output_tokens`, so hold only that much.'),
+  operation_id: Id.optional().describe("Reservations that share it count against the run's retries."),
+};
+
+const caps: z.ZodOptional<z.ZodType<Caps>> = z
+  .object({
+    budgets: z.array(Name),
+    max_output_tokens: Count.optional(),
+    max_steps_remaining: Count.optional(),
+    tools: z.array(Name).optional(),
+    deny_tools: z.array(Name).optional(),
+  })
+  .optional();
+
+const problem = z.looseObject({ code: z.string(), detail: z.string() }) as z.ZodType as z.ZodType<Problem>;
+
 export const reservationOperations = {
   reserve: {
     summary: 'Reserve an amount, or the most that a model call can cost',
     input: z.strictObject({
-      run_id: Id,
+      ...call,
       ...keyed,
-      ...stated,
-      model: text(255).optional(),
-      input_tokens: Tokens.optional(),
-      max_output_tokens: Tokens.optional(),
-      service_tier: Name.optional(),
-      operation_id: Id.optional().describe("Reservations that share it count against the run's retries."),
       ttl_seconds: Seconds.optional().describe('After this long without a report it becomes unknown. Default 300.'),
     }),
-    output: Reservation,
+    output: Reservation.extend({ decision: z.enum(['ALLOW', 'ALLOW_WITH_CAPS']), caps }),
+  },
+  dryRun: {
+    summary: "Decide a reservation, or a tool's cost, without reserving anything",
+    input: z.strictObject({ ...call, ...idempotent, tool: Name.optional() }),
+    output: z.object({
+      decision: z.enum(['ALLOW', 'ALLOW_WITH_CAPS', 'DENY']),
+      caps,
+      estimate: Quantities.optional(),
+      problem: problem.optional(),
+    }),
   },
   settle: {
     summary: 'Record the actual cost, in full, even above the estimate',

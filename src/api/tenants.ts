@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { OptionalFreeze } from './budgets.ts';
 import { Policy } from './policy.ts';
 import { Id, Name, TenantId, Timestamp, idempotent } from './values.ts';
 
@@ -14,6 +15,7 @@ export type Member = z.infer<typeof Member>;
 const Identity = z.object({
   tenant: TenantId,
   kind: z.enum(['member', 'service']),
+  frozen: OptionalFreeze,
   member: Id.nullable(),
   roles: z.array(Name),
 });
@@ -23,7 +25,7 @@ const ExpiringToken = z.object({ token: z.string(), expires_at: Timestamp });
 
 export const tenantOperations = {
   createTenant: {
-    summary: 'Create a tenant, with the default policy and a $10 daily budget',
+    summary: 'Create a tenant, which inherits the default policy and budgets',
     input: z.strictObject({ ...idempotent, id: TenantId, time_zone: Id.default('UTC') }),
     output: Tenant,
   },
@@ -55,7 +57,7 @@ export const tenantOperations = {
   getPolicy: {
     summary: 'Read the current policy',
     input: z.strictObject({}),
-    output: z.object({ version: z.int(), policy: Policy }),
+    output: z.object({ version: z.int(), policy: Policy, effective: Policy.describe('With what it inherits.') }),
   },
   createSignInLink: {
     summary: 'Make a console link that signs a member in once',

@@ -1,6 +1,7 @@
 // The public types, shared by `bursar` and `bursar/client`.
 export type { Action, ActionState, Claim, Outcome } from './actions.ts';
 export type { Budget } from './budgets.ts';
+export type { Caps } from './caps.ts';
 export type { Event } from './events.ts';
 export type { Bursar, OperationName, Output, Request } from './operations.ts';
 export type { Limits, Policy, Stage, ToolPolicy } from './policy.ts';

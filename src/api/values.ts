@@ -12,10 +12,10 @@ const MAX_LABELS = 32;
 const UNSTORABLE = /[\u0000\p{Surrogate}]/u;
 const UNSTORABLE_MESSAGE = 'must not contain NUL or half of a surrogate pair';
 
-export const text = (maxLength: number): z.ZodString =>
+export const text = (maxLength: number, minLength = 1): z.ZodString =>
   z
     .string()
-    .min(1)
+    .min(minLength)
     .max(maxLength)
     .refine((value) => !UNSTORABLE.test(value), UNSTORABLE_MESSAGE);
 
@@ -89,7 +89,10 @@ export const ExactObject = z.record(z.string(), z.unknown()).superRefine(jsonChe
 
 export const idempotent = { idempotency_key: Id.optional() };
 export const keyed = { idempotency_key: Id };
-export const paged = { cursor: Id.optional(), limit: z.coerce.number<number>().int().min(1).max(1000).default(100) };
+export const paged = {
+  cursor: text(1024).optional(),
+  limit: z.coerce.number<number>().int().min(1).max(1000).default(100),
+};
 
 export interface Page<Item> {
   items: Item[];

@@ -10,6 +10,8 @@ export interface ClientOptions {
   /** The server's address, such as `http://127.0.0.1:8787`. */
   url: string;
   token?: string;
+  /** For a platform key or the admin token: the tenant to act in. */
+  tenant?: string;
   headers?: Record<string, string>;
   /** The default is 120 000, which leaves time for a tool that runs in Bursar. */
   timeoutMs?: number;
@@ -35,9 +37,13 @@ function encode(name: OperationName, request: object): { target: string; body?: 
   return { target: query ? `${path}?${query}` : path };
 }
 
-export function createClient({ url, token, headers, timeoutMs = 120_000 }: ClientOptions): Bursar {
+export function createClient({ url, token, tenant, headers, timeoutMs = 120_000 }: ClientOptions): Bursar {
   const base = url.replace(/\/$/, '') + API_PREFIX;
-  const common = { ...headers, ...(token && { authorization: `Bearer ${token}` }) };
+  const common = {
+    ...headers,
+    ...(tenant && { 'bursar-tenant': tenant }),
+    ...(token && { authorization: `Bearer ${token}` }),
+  };
 
   return implementBursar(async (name, request) => {
     const { target, body } = encode(name, request);

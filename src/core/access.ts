@@ -51,13 +51,19 @@ export function createKey(
   return key;
 }
 
+export function createPlatformKey(draft: Draft): Output<'createKey'> {
+  const key = mintCredential(draft, 'platform', {});
+  draft.emit('key.created', {}, { key_id: key.id, kind: 'platform' });
+  return key;
+}
+
 function revoke(draft: Draft, credential: CredentialRecord, eventType: string): void {
   if (credential.revoked) return;
   draft.put('credentials', { ...credential, revoked: true });
   draft.emit(eventType, {}, { key_id: credential.id });
 }
 
-export function revokeKey(draft: Draft, input: Input<'revokeKey'>): Refusable<Output<'revokeKey'>> {
+export function revokeKey(draft: Draft, input: { key_id: string }): Refusable<Output<'revokeKey'>> {
   const credential = draft.find('credentials', input.key_id);
   if (!credential) return notFound('key');
   revoke(draft, credential, 'key.revoked');

@@ -1,12 +1,12 @@
-// Which allowances a call draws on, and the one test that admits it.
+// A tenant's budgets, with what it inherits, and the allowances that each one gives.
 import type { Budget } from '../api/budgets.ts';
-import { type Labels, UNITS, type Unit } from '../api/values.ts';
-import { type Amounts, amountOf, formatUsd, fromQuantity, toQuantity } from './amounts.ts';
+import type { Labels, Unit } from '../api/values.ts';
+import { amountOf, toQuantity } from './amounts.ts';
 import type { Draft } from './draft.ts';
+import { PLATFORM_ID } from './platform.ts';
 import { settingsOf } from './policy.ts';
-import type { BalanceRecord, BudgetRecord, RunRecord } from './records.ts';
-import { type Refusal, refuse } from './refusal.ts';
-import { type Span, toOptionalTimestamp, windowAt } from './time.ts';
+import type { BalanceRecord, BudgetControls, BudgetRecord, Raise } from './records.ts';
+import { type Span, toOptionalTimestamp, toTimestamp, windowAt } from './time.ts';
 import { own } from './validation.ts';
 
 /** A limit, and the balance that counts against it. */
@@ -16,107 +16,113 @@ export interface Allowance {
   limit: bigint;
   balanceId: string;
   resetsAtMs: number | null;
+  isObserved: boolean;
   runId?: string;
 }
 
+const NO_CONTROLS: BudgetControls = { frozen: null, raises: [] };
+
 export const runBalanceId = (runId: string): string => runId;
 
-export const currentSpan = (draft: Draft, budget: BudgetRecord): Span =>
+const inheritedBudgets = (draft: Draft): BudgetRecord[] =>
+  draft.tenantId === PLATFORM_ID ? [] : draft.environment.platform.budgets;
+
+/** A tenant's own budget replaces the default of the same name. */
+export function allBudgets(draft: Draft): BudgetRecord[] {
+  const names = settingsOf(draft).budget_names;
+  return [...inheritedBudgets(draft).filter(({ id }) => !names.includes(id)), ...draft.getAll('budgets', names)];
+}
+
+export function findBudget(draft: Draft, name: string): BudgetRecord | undefined {
+  if (settingsOf(draft).budget_names.includes(name)) return draft.get('budgets', name);
+  return inheritedBudgets(draft).find(({ id }) => id === name);
+}
+
+/** Kept apart from the budget, so that an inherited one can be frozen or raised and still follow its default. */
+export const controlsOf = (draft: Draft, name: string): BudgetControls =>
+  own(settingsOf(draft).budget_controls, name) ?? NO_CONTROLS;
+
+export const raisesOf = (draft: Draft, name: string): Raise[] =>
+  controlsOf(draft, name).raises.filter(({ until_ms }) => draft.nowMs < until_ms);
+
+export function limitOf(draft: Draft, budget: BudgetRecord, value: string): bigint {
+  let limit = BigInt(budget.limit_amount);
+  for (const raise of raisesOf(draft, budget.id)) {
+    if (raise.unit === budget.unit && (raise.value ?? value) === value) limit += BigInt(raise.amount);
+  }
+  return limit;
+}
+
+const currentSpan = (draft: Draft, budget: BudgetRecord): Span =>
   windowAt(budget.period, settingsOf(draft).time_zone, draft.nowMs);
 
-/** The `each` label's value follows this prefix. The limit is no part of it, so changing one keeps its balance. */
-export const budgetBalancePrefix = (budget: BudgetRecord, span: Span): string =>
-  `${budget.id}/${budget.period}/${span.startMs}/${budget.each_label ?? ''}/`;
+/** The limit is no part of a balance's id, so changing one keeps its balance. */
+export const totalBalanceId = (draft: Draft, budget: BudgetRecord): string =>
+  `${budget.id}/${budget.period}/${currentSpan(draft, budget).startMs}`;
 
-export const allBudgets = (draft: Draft): BudgetRecord[] => draft.getAll('budgets', settingsOf(draft).budget_names);
+/** `value` is that of the budget's `each` label, and empty for the calls that lack it. */
+export function allowanceOf(draft: Draft, budget: BudgetRecord, value: string): Allowance {
+  const total = totalBalanceId(draft, budget);
+  return {
+    name: budget.id,
+    unit: budget.unit,
+    limit: limitOf(draft, budget, value),
+    balanceId: budget.each_label === null ? total : `${total}/${budget.each_label}/${value}`,
+    resetsAtMs: currentSpan(draft, budget).endMs,
+    isObserved: budget.mode === 'observe',
+  };
+}
+
+/** The budget whose limit a balance counts against. Undefined for a run's balance or the sum over an `each`. */
+export function budgetOfBalance(draft: Draft, balanceId: string): { budget: BudgetRecord; value: string } | undefined {
+  if (!balanceId.includes('/')) return undefined;
+  const [name = '', period, , label = null, ...value] = balanceId.split('/');
+  const budget = findBudget(draft, name);
+  return budget && budget.period === period && budget.each_label === label
+    ? { budget, value: value.join('/') }
+    : undefined;
+}
 
 function matches(budget: BudgetRecord, labels: Labels): boolean {
   for (const name in budget.match_labels) if (labels[name] !== budget.match_labels[name]) return false;
   return true;
 }
 
-/** A call has the labels of every run in its lineage, so that delegating escapes no agent's budget. */
-export function budgetAllowances(draft: Draft, labelSets: Labels[]): Allowance[] {
-  const allowances = new Map<string, Allowance>();
-  for (const budget of allBudgets(draft)) {
-    for (const labels of labelSets) {
-      if (!matches(budget, labels)) continue;
-      const span = currentSpan(draft, budget);
-      const value = budget.each_label === null ? undefined : own(labels, budget.each_label);
-      const balanceId = budgetBalancePrefix(budget, span) + (value ?? '');
-      const limit = BigInt(budget.limit_amount);
-      allowances.set(balanceId, { name: budget.id, unit: budget.unit, limit, balanceId, resetsAtMs: span.endMs });
-    }
-  }
-  return [...allowances.values()];
+/** The allowances that a call draws on, by their `each` value. None if the budget does not match it. */
+export function valuesDrawnOn(budget: BudgetRecord, labelSets: Labels[]): string[] {
+  const matching = labelSets.filter((labels) => matches(budget, labels));
+  if (matching.length === 0) return [];
+  const label = budget.each_label;
+  const values = label === null ? [] : [...new Set(labelSets.flatMap((labels) => own(labels, label) ?? []))];
+  return values.length > 0 ? values : [''];
 }
 
-export function runAllowances(run: RunRecord, amounts: Amounts): Allowance[] {
-  const allowances: Allowance[] = [];
-  for (const unit of UNITS) {
-    const limit = run.limits[unit];
-    if (limit === null || amounts[unit] === undefined) continue;
-    const balanceId = runBalanceId(run.id);
-    allowances.push({
-      name: `run.${unit}`,
-      unit,
-      limit: fromQuantity(limit),
-      balanceId,
-      resetsAtMs: null,
-      runId: run.id,
-    });
-  }
-  return allowances;
-}
-
-const inWords = (unit: Unit, amount: bigint): string =>
-  unit === 'usd' ? `$${formatUsd(amount)}` : `${amount} ${unit.replace('_', ' ')}`;
-
-function exceeded({ name, unit, limit, resetsAtMs, runId }: Allowance, used: bigint, requested: bigint): Refusal {
-  const remaining = used < limit ? limit - used : 0n;
-  const resets_at = toOptionalTimestamp(resetsAtMs);
-  const detail =
-    `The budget "${name}" has ${inWords(unit, remaining)} left of ${inWords(unit, limit)}, ` +
-    `and this call needs ${inWords(unit, requested)}. ${resets_at ? `It resets at ${resets_at}.` : 'It does not reset.'}`;
-  return refuse('budget_exceeded', detail, {
-    budget: name,
-    unit,
-    limit: toQuantity(unit, limit),
-    remaining: toQuantity(unit, remaining),
-    requested: toQuantity(unit, requested),
-    resets_at,
-    run_id: runId,
-  });
-}
-
-/** The admission test: settled + reserved + next <= limit, for every allowance in a unit that the call uses. */
-export function admit(draft: Draft, allowances: Allowance[], amounts: Amounts): Refusal | undefined {
-  for (const allowance of allowances) {
-    const { unit } = allowance;
-    if (amounts[unit] === undefined) continue;
-    const balance = draft.find('balances', allowance.balanceId);
-    const used = amountOf(balance?.settled, unit) + amountOf(balance?.reserved, unit);
-    const next = amountOf(amounts, unit);
-    if (used + next > allowance.limit) return exceeded(allowance, used, next);
-  }
-  return undefined;
-}
-
-export type Used = Pick<BalanceRecord, 'settled' | 'reserved'>;
-
-export const usedView = (unit: Unit, used: Used | null | undefined): Pick<Budget, 'settled' | 'reserved'> => ({
-  settled: toQuantity(unit, amountOf(used?.settled, unit)),
-  reserved: toQuantity(unit, amountOf(used?.reserved, unit)),
+export const usedView = (unit: Unit, balance: BalanceRecord | null): Pick<Budget, 'settled' | 'reserved'> => ({
+  settled: toQuantity(unit, amountOf(balance?.settled, unit)),
+  reserved: toQuantity(unit, amountOf(balance?.reserved, unit)),
 });
 
-export function budgetTerms(draft: Draft, budget: BudgetRecord): Omit<Budget, 'settled' | 'reserved'> {
+export function budgetView(draft: Draft, budget: BudgetRecord): Budget {
+  const { id: name, unit } = budget;
   return {
-    name: budget.id,
-    unit: budget.unit,
-    limit: toQuantity(budget.unit, budget.limit_amount),
+    name,
+    unit,
+    limit: toQuantity(unit, budget.limit_amount),
     window: budget.period,
+    ...usedView(unit, draft.find('balances', totalBalanceId(draft, budget))),
     match: budget.match_labels,
     each: budget.each_label,
+    mode: budget.mode,
+    thresholds: budget.thresholds,
+    inherited: budget.tenant_id !== draft.tenantId,
+    frozen: controlsOf(draft, name).frozen,
+    raises: raisesOf(draft, name)
+      .filter((raise) => raise.unit === unit)
+      .map(({ amount, value, until_ms }) => ({
+        amount: toQuantity(unit, amount),
+        value,
+        until: toTimestamp(until_ms),
+      })),
     resets_at: toOptionalTimestamp(currentSpan(draft, budget).endMs),
   };
 }

@@ -2,12 +2,18 @@
 import { type Changes, Draft, type Environment, type State } from './draft.ts';
 import type { NewEvent } from './events.ts';
 import { type Caller, type Principal, actorName, authenticate, authorize } from './identity.ts';
-import { SETTINGS_ID } from './policy.ts';
+import { SETTINGS_ID, policyVersions } from './policy.ts';
 import { type Receipt, firstAnswer, keepAnswer } from './receipts.ts';
 import type { Job, Key } from './records.ts';
 import { type Refusable, type Refusal, isRefusal, notFound } from './refusal.ts';
 import { type CommandInput, type CommandName, RULES, type Rule } from './rules.ts';
 import { updateClocks } from './run-clock.ts';
+
+/** Added to each of a command's events. */
+export interface Trace {
+  trace_id: string;
+  request_id?: string;
+}
 
 export interface Command<Name extends CommandName = CommandName> {
   name: Name;
@@ -15,7 +21,7 @@ export interface Command<Name extends CommandName = CommandName> {
   caller: Caller;
   input: CommandInput<Name>;
   receipt?: Receipt;
-  traceId?: string;
+  trace?: Trace;
 }
 
 export interface Decision {
@@ -55,9 +61,9 @@ function answer(draft: Draft, command: Command, principal: Principal): Refusable
   if (!receipt) return rule.apply(draft, input, principal);
 
   const first = firstAnswer(draft, receipt, principal);
-  if (first !== undefined) return isRefusal(first) ? first : (rule.checkReplay?.(draft, input, first) ?? first);
+  if (first !== undefined) return isRefusal(first) || !rule.replay ? first : rule.replay(draft, input, first);
   const result = rule.apply(draft, input, principal);
-  keepAnswer(draft, receipt, principal, result, rule.secret === true);
+  if (!(rule.forgetsDenials && isRefusal(result))) keepAnswer(draft, receipt, principal, result, rule.secret === true);
   return result;
 }
 
@@ -67,15 +73,19 @@ function recordDenial(draft: Draft, { name, input }: Command, { problem, evidenc
   const action = action_id === undefined ? null : draft.find('actions', action_id);
   const run = run_id === undefined ? null : draft.find('runs', run_id);
   const subject = { run_id: (action?.run_id ?? run?.id) || null, action_id: action?.id, ...draft.subject };
-  const policy_version = draft.get('settings', SETTINGS_ID).policy_version;
-  const about = { command: name, tool: tool ?? action?.tool, policy_version };
+  const about = { command: name, tool: tool ?? action?.tool, ...policyVersions(draft) };
   draft.emit('request.denied', subject, { ...about, code: problem.code, ...evidence });
 }
 
+/** Who the caller is, in a tenant that exists. */
+export function enter(draft: Draft, caller: Caller): Refusable<Principal> {
+  const principal = authenticate(draft, caller);
+  return isRefusal(principal) || draft.find('settings', SETTINGS_ID) ? principal : notFound('tenant');
+}
+
 function run(draft: Draft, command: Command): Refusable<unknown> {
-  const principal = authenticate(draft, command.caller);
+  const principal = (command.name === 'createTenant' ? authenticate : enter)(draft, command.caller);
   if (isRefusal(principal)) return principal;
-  if (command.name !== 'createTenant' && !draft.find('settings', SETTINGS_ID)) return notFound('tenant');
   draft.actor = actorName(principal);
   const result = answer(draft, command, principal);
   if (isRefusal(result) && result.evidence) recordDenial(draft, command, result);
@@ -87,6 +97,6 @@ function run(draft: Draft, command: Command): Refusable<unknown> {
 export function decide(state: State, command: Command, environment: Environment): Decision {
   const draft = new Draft(state, command.tenantId, environment);
   const result = run(draft, command);
-  if (command.traceId) for (const event of draft.events) event.data.trace_id = command.traceId;
+  if (command.trace) for (const event of draft.events) Object.assign(event.data, command.trace);
   return { result, changes: draft.changes, events: draft.events, jobs: draft.jobs };
 }

@@ -1,5 +1,6 @@
 import type { JsonObject } from '../api/values.ts';
 import type { NewEvent } from './events.ts';
+import type { Platform } from './platform.ts';
 import type { Job, Key, Records, Table } from './records.ts';
 
 /** One tenant's records. `null` means known not to exist, and `undefined` not loaded yet. */
@@ -7,8 +8,9 @@ export interface State {
   get<T extends Table>(table: T, id: string): Records[T] | null | undefined;
 }
 
-/** The only sources of time and chance, so that a decision can be replayed. */
+/** All that a decision takes from outside its tenant, time and chance too, so that it can be replayed. */
 export interface Environment {
+  platform: Platform;
   nowMs: number;
   newId(prefix: string): string;
   newSecret(): string;

@@ -1,20 +1,21 @@
 // Who is acting, and what each kind of caller may reach.
+import { problem } from '../api/problem.ts';
 import { TENANT_ID_PATTERN } from '../api/values.ts';
 import type { Draft } from './draft.ts';
 import { sha256 } from './hashing.ts';
+import { PLATFORM_ID } from './platform.ts';
 import type { CredentialKind, CredentialRecord, MemberRecord, RunRecord } from './records.ts';
 import { type Refusable, Refusal, refuse } from './refusal.ts';
-import { problem } from '../api/problem.ts';
 
 /** Who a command says it is from. Only a token needs checking: the runtime vouches for the rest. */
 export type Caller =
   | { kind: 'admin' | 'system' }
-  | { kind: 'token'; credentialId: string; tokenHash: string }
+  | { kind: 'token' | 'platform'; credentialId: string; tokenHash: string }
   | { kind: 'host'; runId: string; lease: number };
 
 export type Principal =
   | { kind: 'admin' | 'system' }
-  | { kind: 'service'; credential: CredentialRecord }
+  | { kind: 'service' | 'platform'; credential: CredentialRecord }
   | { kind: 'member' | 'link'; credential: CredentialRecord; member: MemberRecord }
   | { kind: 'run'; runId: string }
   | { kind: 'host'; runId: string; lease: number };
@@ -30,13 +31,15 @@ export const UNAUTHENTICATED = new Refusal(
 // A token names its tenant, so that it can be checked under that tenant's lock like any other record.
 const TOKEN_PATTERN = /^bursar_[a-z]+\.([^.]+)\.[\w-]+$/;
 
-function identify(token: string): Extract<Caller, { kind: 'token' }> {
+function identify(token: string): { kind: 'token'; credentialId: string; tokenHash: string } {
   const tokenHash = sha256(token);
   return { kind: 'token', credentialId: `key_${tokenHash.slice(0, 24)}`, tokenHash };
 }
 
-export function readToken(token: string): { tenantId: string; caller: Caller } | undefined {
+/** A platform key belongs to no tenant. */
+export function readToken(token: string): { tenantId?: string; caller: Caller } | undefined {
   const tenantId = TOKEN_PATTERN.exec(token)?.[1];
+  if (tenantId === PLATFORM_ID) return { caller: { ...identify(token), kind: 'platform' } };
   return tenantId && TENANT_ID_PATTERN.test(tenantId) ? { tenantId, caller: identify(token) } : undefined;
 }
 
@@ -68,7 +71,11 @@ export function findMember(draft: Draft, id: string): MemberRecord | null {
 }
 
 export function authenticate(draft: Draft, caller: Caller): Refusable<Principal> {
-  if (caller.kind !== 'token') return caller;
+  if (!('tokenHash' in caller)) return caller;
+  if (caller.kind === 'platform') {
+    const key = draft.environment.platform.keys.find(({ token_hash }) => token_hash === caller.tokenHash);
+    return key ? { kind: 'platform', credential: key } : UNAUTHENTICATED;
+  }
   const credential = draft.find('credentials', caller.credentialId);
   if (credential?.token_hash !== caller.tokenHash || credential.revoked) return UNAUTHENTICATED;
   if (credential.expires_at_ms !== null && draft.nowMs >= credential.expires_at_ms) return UNAUTHENTICATED;
@@ -85,6 +92,7 @@ export const hasRole = (principal: Principal, role: string): boolean =>
 const HOLDERS: Record<Permission, string | undefined> = {
   admin: 'the admin token',
   service: 'a service key',
+  platform: 'a platform key',
   member: 'a member',
   'role:admin': 'a member with the role "admin"',
   'role:operator': 'a member with the role "operator"',
@@ -95,7 +103,8 @@ const HOLDERS: Record<Permission, string | undefined> = {
 };
 
 export function authorize(principal: Principal, allowed: Permission[]): Refusal | undefined {
-  if (allowed.includes(principal.kind)) return undefined;
+  if (allowed.includes(principal.kind) || (principal.kind === 'platform' && allowed.includes('service')))
+    return undefined;
   if (allowed.some((entry) => entry.startsWith('role:') && hasRole(principal, entry.slice(5)))) return undefined;
   return refuse('forbidden', `This call needs ${allowed.flatMap((entry) => HOLDERS[entry] ?? []).join(' or ')}.`);
 }
@@ -103,7 +112,7 @@ export function authorize(principal: Principal, allowed: Permission[]): Refusal 
 export function actorName(principal: Principal): string {
   if ('member' in principal) return `member:${principal.member.id}`;
   if ('runId' in principal) return `${principal.kind}:${principal.runId}`;
-  return principal.kind === 'service' ? `service:${principal.credential.id}` : principal.kind;
+  return 'credential' in principal ? `${principal.kind}:${principal.credential.id}` : principal.kind;
 }
 
 /** A run token reaches its one run, and a hosted agent its run tree. */

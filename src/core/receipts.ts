@@ -12,13 +12,18 @@ export interface Receipt {
 }
 
 /** A key is scoped to its route: the operation, and the values in its path. */
-export function receiptFor(route: string[], key: string, request: object): Receipt {
-  return { id: sha256(JSON.stringify([...route, key])).slice(0, 32), fingerprint: digest(request).slice(0, 32) };
-}
+export const receiptId = (route: string[], key: string): string => sha256(JSON.stringify([...route, key])).slice(0, 32);
+
+export const receiptFor = (route: string[], key: string, request: object): Receipt => ({
+  id: receiptId(route, key),
+  fingerprint: digest(request).slice(0, 32),
+});
 
 // Callers see different things, so an answer is replayed only to its like. Service keys are alike, and can rotate.
 function fingerprintFor({ fingerprint }: Receipt, principal: Principal): string {
-  return principal.kind === 'service' ? fingerprint : `${fingerprint} ${actorName(principal)}`;
+  return principal.kind === 'service' || principal.kind === 'platform'
+    ? fingerprint
+    : `${fingerprint} ${actorName(principal)}`;
 }
 
 const payloadId = (receipt: Receipt): string => `receipt/${receipt.id}`;

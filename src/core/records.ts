@@ -1,6 +1,7 @@
 // The stored state. Each record is plain JSON whose fields are its table's columns.
 import type { ActionState } from '../api/actions.ts';
-import type { Window } from '../api/budgets.ts';
+import type { BudgetMode, Freeze, Window } from '../api/budgets.ts';
+import type { CyclesAction, CyclesUnit, Subject } from '../api/cycles.ts';
 import type { Limits, Policy, Stage } from '../api/policy.ts';
 import type { Problem } from '../api/problem.ts';
 import type { ReservationState } from '../api/reservations.ts';
@@ -19,7 +20,22 @@ interface Timed extends Keyed {
   due_at_ms: number | null;
 }
 
+export interface Raise {
+  unit: Unit;
+  amount: string;
+  /** One value of the budget's `each` label, or null for all. */
+  value: string | null;
+  until_ms: number;
+}
+
+export interface BudgetControls {
+  frozen: Freeze | null;
+  raises: Raise[];
+}
+
 export interface SettingsRecord extends Keyed {
+  frozen: Freeze | null;
+  budget_controls: Record<string, BudgetControls>;
   time_zone: string;
   policy_version: number;
   budget_names: string[];
@@ -33,7 +49,7 @@ export interface MemberRecord extends Keyed {
   generation: number;
 }
 
-export type CredentialKind = 'service' | 'member' | 'run' | 'link' | 'session';
+export type CredentialKind = 'service' | 'platform' | 'member' | 'run' | 'link' | 'session';
 
 export interface CredentialRecord extends Keyed {
   kind: CredentialKind;
@@ -57,6 +73,9 @@ export interface BudgetRecord extends Keyed {
   period: Window;
   match_labels: Labels;
   each_label: string | null;
+  mode: BudgetMode;
+  /** Percentages, in rising order. */
+  thresholds: number[];
 }
 
 /** What one run tree, or one allowance of a budget in one window, has used. */
@@ -67,8 +86,8 @@ export interface BalanceRecord extends Keyed {
   in_flight: number;
 }
 
-export interface OperationRecord extends Keyed {
-  attempts: number;
+export interface CounterRecord extends Keyed {
+  count: number;
 }
 
 export interface Hosting {
@@ -108,6 +127,16 @@ export interface RunRecord extends Timed {
   hosting: Hosting | null;
 }
 
+/** What a reservation made over the Cycles protocol has besides. */
+export interface CyclesTerms {
+  idempotency_key: string;
+  subject: Subject;
+  action: CyclesAction;
+  unit: CyclesUnit;
+  overage_policy: string | undefined;
+  expires_at_ms: number;
+}
+
 export interface ReservationRecord extends Timed {
   run_id: string | null;
   action_id: string | null;
@@ -118,8 +147,11 @@ export interface ReservationRecord extends Timed {
   balance_ids: string[];
   model: string | null;
   service_tier: string | null;
-  policy_version: number;
+  /** What policy said the model costs when this was reserved. */
+  prices: NonNullable<Policy['prices']> | null;
+  cycles: CyclesTerms | null;
   provider_request_id: string | null;
+  finalized_at_ms: number | null;
 }
 
 export interface ActionRecord extends Timed {
@@ -136,6 +168,8 @@ export interface ActionRecord extends Timed {
   resources: string[];
   initiator: string | null;
   role: string | null;
+  approvals_needed: number;
+  auto_rule: string | null;
   previous_action_id: string | null;
   state: ActionState;
   reason: string | null;
@@ -190,7 +224,7 @@ export interface Records {
   policies: PolicyRecord;
   budgets: BudgetRecord;
   balances: BalanceRecord;
-  operations: OperationRecord;
+  counters: CounterRecord;
   runs: RunRecord;
   reservations: ReservationRecord;
   actions: ActionRecord;

@@ -1,17 +1,37 @@
 // Every command: who may send it, and the rule that decides it.
-import { createKey, createSignInLink, putMember, removeMember, revokeKey, signIn, signOut } from './access.ts';
-import { checkClaimIsLive, claim } from './actions/claim.ts';
+import {
+  createKey,
+  createPlatformKey,
+  createSignInLink,
+  putMember,
+  removeMember,
+  revokeKey,
+  signIn,
+  signOut,
+} from './access.ts';
+import { claim, replayClaim } from './actions/claim.ts';
 import { decideAction } from './actions/decision.ts';
 import { tickAction } from './actions/lapse.ts';
 import { reportOutcome, resolveAction } from './actions/outcome.ts';
-import { checkProposalReplay, propose } from './actions/propose.ts';
+import { replayProposal, propose } from './actions/propose.ts';
 import { createTenant, deleteBudget, putBudget, putPolicy } from './configuration.ts';
+import { freezeBudget, freezeTenant, raiseBudget } from './controls.ts';
+import {
+  cyclesCommit,
+  cyclesDecide,
+  cyclesExtend,
+  cyclesRecord,
+  cyclesRelease,
+  cyclesReserve,
+  withTimeLeft,
+} from './cycles/commands.ts';
 import type { Draft } from './draft.ts';
 import { endLease, renewLease, takeLease, tickRun } from './hosting.ts';
 import type { Permission, Principal } from './identity.ts';
 import type { TimedTable } from './records.ts';
 import { type Refusable, type Refusal, refuse } from './refusal.ts';
-import { markUnknown, release, reserve, resolveReservation, settle, tickReservation } from './reservations.ts';
+import { expireReservation, markUnknown, release, resolveReservation, settle } from './reservations.ts';
+import { dryRun, reserve } from './reserve.ts';
 import { cancelRun, finishRun, startRun } from './runs.ts';
 
 export interface Rule<Input, Result> {
@@ -21,8 +41,10 @@ export interface Rule<Input, Result> {
   secret?: true;
   /** It stops or accounts for work, so a full queue still takes it. */
   brake?: true;
-  /** Refuses a repeat whose first answer is no longer safe to give. */
-  checkReplay?(draft: Draft, input: Input, first: Result): Refusal | undefined;
+  /** A denial leaves its idempotency key unused, as the Cycles protocol asks. */
+  forgetsDenials?: true;
+  /** Updates or refuses a repeat whose first answer may no longer be true. */
+  replay?(draft: Draft, input: Input, first: Result): Refusable<Result>;
 }
 
 const rule = <Input, Result>(
@@ -36,7 +58,7 @@ function tick(draft: Draft, { table, id }: { table: TimedTable; id: string }): n
   if (draft.nowMs < (draft.get(table, id).due_at_ms ?? Infinity)) return null;
   if (table === 'runs') tickRun(draft, draft.get(table, id));
   else if (table === 'actions') tickAction(draft, draft.get(table, id));
-  else tickReservation(draft, draft.get(table, id));
+  else expireReservation(draft, draft.get(table, id));
   return null;
 }
 
@@ -44,36 +66,53 @@ const ADMINS: Permission[] = ['admin', 'role:admin'];
 const BACKENDS: Permission[] = ['service', 'host'];
 
 export const RULES = {
-  createTenant: rule(['admin'], createTenant),
+  createTenant: rule(['admin', 'platform'], createTenant),
   putPolicy: rule(ADMINS, putPolicy),
   putBudget: rule(ADMINS, putBudget),
   deleteBudget: rule(ADMINS, deleteBudget),
-  putMember: rule(ADMINS, putMember, { brake: true }),
-  removeMember: rule(ADMINS, removeMember, { brake: true }),
+  raiseBudget: rule(ADMINS, raiseBudget),
+  freezeBudget: rule(ADMINS, freezeBudget, { brake: true }),
+  freezeTenant: rule(ADMINS, freezeTenant, { brake: true }),
+  putMember: rule([...ADMINS, 'platform'], putMember, { brake: true }),
+  removeMember: rule([...ADMINS, 'platform'], removeMember, { brake: true }),
   createKey: rule(ADMINS, createKey, { secret: true }),
   revokeKey: rule(ADMINS, revokeKey, { brake: true }),
   createSignInLink: rule(ADMINS, createSignInLink, { secret: true }),
   signIn: rule(['link'], signIn, {
     secret: true,
-    checkReplay: () => refuse('idempotency_mismatch', 'A sign-in cannot be repeated.'),
+    replay: () => refuse('idempotency_mismatch', 'A sign-in cannot be repeated.'),
   }),
   signOut: rule(['member'], signOut),
+
+  putDefaultPolicy: rule(['admin'], putPolicy),
+  putDefaultBudget: rule(['admin'], putBudget),
+  deleteDefaultBudget: rule(['admin'], deleteBudget),
+  createPlatformKey: rule(['admin'], createPlatformKey, { secret: true }),
+  revokePlatformKey: rule(['admin'], revokeKey, { brake: true }),
 
   startRun: rule([...BACKENDS, 'role:operator'], startRun, { secret: true }),
   cancelRun: rule([...BACKENDS, 'role:operator', 'role:admin'], cancelRun, { brake: true }),
   finishRun: rule(BACKENDS, finishRun, { brake: true }),
 
   reserve: rule(BACKENDS, reserve),
+  dryRun: rule(BACKENDS, dryRun),
   settle: rule(BACKENDS, settle, { brake: true }),
   release: rule(BACKENDS, release, { brake: true }),
   markUnknown: rule(BACKENDS, markUnknown, { brake: true }),
   resolveReservation: rule(['role:admin'], resolveReservation),
 
-  propose: rule([...BACKENDS, 'run'], propose, { secret: true, checkReplay: checkProposalReplay }),
+  propose: rule([...BACKENDS, 'run'], propose, { secret: true, replay: replayProposal }),
   decide: rule(['member'], decideAction, { secret: true }),
-  claim: rule([...BACKENDS, 'system'], claim, { secret: true, checkReplay: checkClaimIsLive }),
+  claim: rule([...BACKENDS, 'system'], claim, { secret: true, replay: replayClaim }),
   reportOutcome: rule([...BACKENDS, 'system'], reportOutcome, { secret: true, brake: true }),
   resolveAction: rule(['role:admin'], resolveAction, { secret: true }),
+
+  cyclesDecide: rule(['service'], cyclesDecide, { forgetsDenials: true }),
+  cyclesReserve: rule(['service'], cyclesReserve, { forgetsDenials: true, replay: withTimeLeft }),
+  cyclesCommit: rule(['service'], cyclesCommit, { forgetsDenials: true, brake: true }),
+  cyclesRelease: rule(['service'], cyclesRelease, { forgetsDenials: true, brake: true }),
+  cyclesExtend: rule(['service'], cyclesExtend, { forgetsDenials: true, brake: true, replay: withTimeLeft }),
+  cyclesRecord: rule(['service'], cyclesRecord, { forgetsDenials: true, brake: true }),
 
   takeLease: rule(['system'], takeLease),
   renewLease: rule(['system'], renewLease, { brake: true }),

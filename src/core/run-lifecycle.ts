@@ -1,10 +1,10 @@
 // Finding runs, and the ways they end.
 import type { RunStatus } from '../api/runs.ts';
 import { isUnclaimed, moveAction } from './actions/transitions.ts';
+import { lineageOf } from './admission.ts';
 import { runBalanceId } from './budgets.ts';
 import type { Draft } from './draft.ts';
 import { type Principal, canReach, findMember } from './identity.ts';
-import { lineageOf } from './ledger.ts';
 import type { OpenStatus, RunRecord } from './records.ts';
 import { type Refusable, type Refusal, notFound, refuse } from './refusal.ts';
 import { activeMs, expiresAtMs, isOpen, saveRun } from './run-clock.ts';

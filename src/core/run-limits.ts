@@ -2,7 +2,8 @@ import type { Limits, Policy } from '../api/policy.ts';
 import type { Quantity } from '../api/values.ts';
 import { fromQuantity } from './amounts.ts';
 import { BUILT_IN_LIMITS } from './policy.ts';
-import { type Refusable, refuse } from './refusal.ts';
+import type { RunRecord } from './records.ts';
+import { type Refusable, type Refusal, refuse } from './refusal.ts';
 
 type LimitName = keyof Limits;
 const LIMIT_NAMES = Object.keys(BUILT_IN_LIMITS) as LimitName[];
@@ -27,4 +28,23 @@ export function resolveLimits(policy: Policy, asked: Limits, mayRaise: boolean):
     limits[name] = wanted === undefined ? usual : wanted;
   }
   return limits as Required<Limits>;
+}
+
+/** Refuses an attempt past the first one and the run's retries. */
+export function checkRetries(run: RunRecord, attemptsSoFar: number): Refusal | undefined {
+  const { retries } = run.limits;
+  if (retries === null || attemptsSoFar <= retries) return undefined;
+  const facts = {
+    budget: 'run.retries',
+    unit: 'retries',
+    limit: retries,
+    remaining: 0,
+    resets_at: null,
+    run_id: run.id,
+  };
+  return refuse(
+    'budget_exceeded',
+    `The budget "run.retries" allows ${retries} for each operation, and none is left.`,
+    facts,
+  );
 }

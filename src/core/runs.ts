@@ -2,12 +2,13 @@
 import type { Input, Output } from '../api/operations.ts';
 import type { Run } from '../api/runs.ts';
 import type { Labels } from '../api/values.ts';
+import { checkNotFrozen } from './admission.ts';
 import { formatUsd, toQuantities } from './amounts.ts';
 import { runBalanceId } from './budgets.ts';
 import type { Draft } from './draft.ts';
 import { type Principal, findMember, mintCredential } from './identity.ts';
 import { emptyBalance } from './ledger.ts';
-import { currentPolicy, settingsOf } from './policy.ts';
+import { currentPolicy, policyVersions } from './policy.ts';
 import type { RunRecord } from './records.ts';
 import { type Refusable, type Refusal, invalid, isRefusal, refuse } from './refusal.ts';
 import { activeMs, isOpen, saveRun, updateClocks } from './run-clock.ts';
@@ -110,7 +111,7 @@ function narrowTools(...lists: (string[] | null | undefined)[]): string[] | null
 }
 
 export function startRun(draft: Draft, input: StartRun, principal: Principal): Refusable<Output<'startRun'>> {
-  const parent = findParent(draft, principal, input);
+  const parent = checkNotFrozen(draft) ?? findParent(draft, principal, input);
   if (isRefusal(parent)) return parent;
   const user = chooseUser(draft, principal, input, parent);
   if (isRefusal(user)) return user;
@@ -153,11 +154,10 @@ export function startRun(draft: Draft, input: StartRun, principal: Principal): R
       lapses: 0,
     });
   }
-  const { policy_version } = settingsOf(draft);
   draft.emit(
     'run.started',
     { run_id: id },
-    { labels, limits, tools: run.tools, parent_id: parent?.id, policy_version },
+    { labels, limits, tools: run.tools, parent_id: parent?.id, ...policyVersions(draft) },
   );
   return { ...currentView(draft, id), token: mintCredential(draft, 'run', { runId: id }).token };
 }

@@ -4,6 +4,7 @@ import type { Bursar } from '../api/operations.ts';
 import type { Job } from '../core/records.ts';
 import { SECOND_MS } from '../core/time.ts';
 import { sqlOn } from '../store/database.ts';
+import { PlatformCache } from '../store/platform-cache.ts';
 import { type Storage, Transactor } from '../store/transaction.ts';
 import { Vault } from '../store/vault.ts';
 import { Writer } from '../store/writer.ts';
@@ -37,8 +38,8 @@ export interface BursarOptions extends DatabaseOptions {
 }
 
 export interface BursarRuntime {
-  /** The interface as the holder of this token sees it. */
-  as(token: string): Bursar;
+  /** The interface as the holder of this token sees it. A platform key names the tenant to act in. */
+  as(token: string, tenant?: string): Bursar;
   /** The interface as the admin token sees it. */
   admin: Bursar;
   /** Does all background work that is ready now. */
@@ -64,7 +65,7 @@ async function openStorage(
   const kept = options.secret && options.adminToken ? undefined : await database.keptSecrets?.();
   const secret = options.secret ?? kept?.secret;
   if (secret === undefined) throw new Error('BURSAR_SECRET is required with PostgreSQL. Try: openssl rand -hex 32');
-  const storage = { database, vault: new Vault(secret), clock: options.clock };
+  const storage = { database, vault: new Vault(secret), platform: new PlatformCache(), clock: options.clock };
   return { storage, adminToken: options.adminToken ?? kept?.adminToken };
 }
 
@@ -102,7 +103,7 @@ export async function startRuntime(database: OpenDatabase, options: BursarOption
       await database.close();
     };
     return {
-      as: (token) => dispatcher.connect(dispatcher.identify(token)),
+      as: (token, tenant) => dispatcher.connect(dispatcher.identify(token, tenant)),
       admin: dispatcher.admin,
       drain: () => worker.drain(),
       close: () => (closing ??= close()),

@@ -1,31 +1,63 @@
 // The one door to every operation: it validates a request and hands it to the writer or a read.
 import { timingSafeEqual } from 'node:crypto';
 import type { z } from 'zod';
+import { CYCLES_ROUTES, type CyclesName, cyclesRequests } from '../api/cycles.ts';
 import { type Bursar, type Input, type OperationName, type Output, operations } from '../api/operations.ts';
 import { BursarError, problem } from '../api/problem.ts';
-import { OPERATION_NAMES, ROUTES, implementBursar, pathParameters } from '../api/routes.ts';
-import type { Command } from '../core/decide.ts';
+import { OPERATION_NAMES, ROUTES, type Route, implementBursar, pathParameters } from '../api/routes.ts';
+import { TENANT_ID_PATTERN } from '../api/values.ts';
+import type { Command, Trace } from '../core/decide.ts';
 import { sha256 } from '../core/hashing.ts';
 import { UNAUTHENTICATED, readToken } from '../core/identity.ts';
+import { PLATFORM_ID } from '../core/platform.ts';
 import { receiptFor } from '../core/receipts.ts';
-import { type Refusable, Refusal, isRefusal, refuse } from '../core/refusal.ts';
+import { type Refusable, Refusal, invalid, isRefusal, notFound, refuse } from '../core/refusal.ts';
 import { type CommandName, RULES } from '../core/rules.ts';
 import { parse } from '../core/validation.ts';
-import { read } from '../store/reader.ts';
 import { DatabaseUnavailable } from '../store/database.ts';
 import { unavailable } from '../store/writer.ts';
 import type { AgentHost } from './agent-host.ts';
-import { type ReadName, performRead, viewBudgets } from './reads.ts';
+import { type ReadName, performRead } from './reads.ts';
 import { type Access, type Services, overTheWire } from './services.ts';
 import type { ToolRunner } from './tool-runner.ts';
 
 const ADMIN: Access = { caller: { kind: 'admin' } };
 const INTERNAL = new Refusal(problem('internal', 'Bursar failed on this call. The cause is in its log.'), null);
 
-const PARAMETERS = new Map(OPERATION_NAMES.map((name) => [name, pathParameters(ROUTES[name])]));
-
 /** Every field of a request that the dispatcher itself reads is a string. */
 type Fields = Record<string, string | undefined>;
+
+type CallName = OperationName | CyclesName;
+
+interface Call {
+  schema: z.ZodType<Fields>;
+  parameters: string[];
+  isForPlatform: boolean;
+}
+
+const describe = (schema: z.ZodType, route: Route): Call => ({
+  schema: schema as z.ZodType<Fields>,
+  parameters: pathParameters(route),
+  isForPlatform: route.path.startsWith('/platform/'),
+});
+
+const CALLS = Object.fromEntries([
+  ...OPERATION_NAMES.map((name) => [name, describe(operations[name].input, ROUTES[name])]),
+  ...Object.entries(CYCLES_ROUTES).map(([name, route]) => [name, describe(cyclesRequests[name as CyclesName], route)]),
+]) as Record<CallName, Call>;
+
+/** A tenant's own credential acts in that tenant. The admin token and platform keys name one. */
+function tenantFor({ tenantId, caller }: Access, name: CallName, input: Fields): Refusable<string> {
+  const { isForPlatform, parameters } = CALLS[name];
+  if (caller.kind === 'admin' && isForPlatform) return PLATFORM_ID;
+  if (caller.kind === 'platform' && isForPlatform) return refuse('forbidden', 'This call needs the admin token.');
+  if (caller.kind !== 'admin' && caller.kind !== 'platform') return tenantId as string;
+  const inPath = parameters.includes('tenant') ? input.tenant : undefined;
+  const named = name === 'createTenant' ? input.id : (tenantId ?? inPath);
+  if (named !== undefined) return TENANT_ID_PATTERN.test(named) ? named : notFound('tenant');
+  if (caller.kind === 'platform') return invalid('Bursar-Tenant', 'is required with a platform key');
+  return refuse('forbidden', "The admin token only configures tenants. Use one of the tenant's keys.");
+}
 
 export class Dispatcher {
   readonly #services: Services;
@@ -40,49 +72,55 @@ export class Dispatcher {
     this.#adminTokenHash = adminToken === undefined ? undefined : Buffer.from(sha256(adminToken));
   }
 
-  /** Says whose token this claims to be. Any but the admin's is checked later, under its tenant's lock. */
-  identify(token: string | undefined): Access | undefined {
-    if (token === undefined) return undefined;
-    const claimed = readToken(token);
-    if (claimed || !this.#adminTokenHash) return claimed;
-    return timingSafeEqual(Buffer.from(sha256(token)), this.#adminTokenHash) ? ADMIN : undefined;
+  /** Says whose token this claims to be. Any but the admin's is checked later, with its tenant's state. */
+  identify(token: string | undefined, namedTenant?: string): Refusable<Access> {
+    const access = token === undefined ? undefined : (readToken(token) ?? this.#adminAccess(token));
+    if (!access) return UNAUTHENTICATED;
+    if (namedTenant === undefined || namedTenant === access.tenantId) return access;
+    if (access.tenantId === undefined) return { ...access, tenantId: namedTenant };
+    return refuse('forbidden', 'This credential belongs to another tenant than the one in Bursar-Tenant.');
+  }
+
+  #adminAccess(token: string): Access | undefined {
+    return this.#adminTokenHash && timingSafeEqual(Buffer.from(sha256(token)), this.#adminTokenHash)
+      ? ADMIN
+      : undefined;
   }
 
   /** Never rejects: every failure is a refusal. */
   async invoke(
-    access: Access | undefined,
-    name: OperationName,
+    access: Refusable<Access>,
+    name: CallName,
     request: unknown,
-    traceId?: string,
+    trace?: Trace,
   ): Promise<Refusable<unknown>> {
-    if (!access) return UNAUTHENTICATED;
+    if (isRefusal(access)) return access;
     try {
-      const input = parse(operations[name].input as z.ZodType<Fields>, request);
+      const { schema, parameters } = CALLS[name];
+      const input = isRefusal(request) ? request : parse(schema, request);
       if (isRefusal(input)) return input;
+      const tenantId = tenantFor(access, name, input);
+      if (isRefusal(tenantId)) return tenantId;
       const { caller } = access;
-      const tenantId = access.tenantId ?? (name === 'createTenant' ? input.id : input.tenant);
-      if (tenantId === undefined) {
-        return refuse('forbidden', "The admin token only configures tenants. Use one of the tenant's keys.");
-      }
       if (!Object.hasOwn(RULES, name)) {
         return await performRead(this.#services.storage, {
           name: name as ReadName,
           tenantId,
           caller,
-          input: input as Input<ReadName>,
+          input: input as never,
         });
       }
       const key = input.idempotency_key;
-      const route = [name, ...(PARAMETERS.get(name) ?? []).map((parameter) => input[parameter] ?? '')];
-      const receipt = key === undefined ? undefined : receiptFor(route, key, input);
-      return await this.#command({ name: name as CommandName, tenantId, caller, input, receipt, traceId });
+      const receipt =
+        key === undefined ? undefined : receiptFor([name, ...parameters.map((part) => input[part] ?? '')], key, input);
+      return await this.#command({ name: name as CommandName, tenantId, caller, input, receipt, trace });
     } catch (error) {
       this.#services.log.error({ err: error, operation: name }, 'a call failed');
       return error instanceof DatabaseUnavailable ? unavailable('The database did not answer.') : INTERNAL;
     }
   }
 
-  connect(access: Access | undefined): Bursar {
+  connect(access: Refusable<Access>): Bursar {
     return implementBursar(async (name, request) => {
       const result = await this.invoke(access, name, overTheWire(request));
       if (isRefusal(result)) throw new BursarError(overTheWire(result.problem));
@@ -98,7 +136,7 @@ export class Dispatcher {
   #command(command: Command): Promise<Refusable<unknown>> {
     if (command.name === 'propose') return this.#propose(command as Command<'propose'>);
     if (command.name === 'startRun') return this.#startRun(command as Command<'startRun'>);
-    if (command.name === 'putBudget') return this.#putBudget(command as Command<'putBudget'>);
+    if (command.name === 'dryRun') return this.#dryRun(command as Command<'dryRun'>);
     return this.#services.writer.submit(command);
   }
 
@@ -124,9 +162,8 @@ export class Dispatcher {
     return isRefusal(hosted) ? hosted : this.#services.writer.submit({ ...command, input: { ...input, hosted } });
   }
 
-  async #putBudget(command: Command<'putBudget'>): Promise<Refusable<Output<'putBudget'> | undefined>> {
-    const budget = await this.#services.writer.submit(command);
-    if (isRefusal(budget)) return budget;
-    return (await read(this.#services.storage, command.tenantId, [], (snapshot) => viewBudgets(snapshot, [budget])))[0];
+  #dryRun(command: Command<'dryRun'>): Promise<Refusable<Output<'dryRun'>>> {
+    const { input } = command;
+    return this.#services.writer.submit({ ...command, input: { ...input, code: this.#tools.codeOf(input.tool) } });
   }
 }

@@ -1,49 +1,50 @@
 // The operations that change nothing.
-import type { Budget } from '../api/budgets.ts';
+import type { CyclesInput, CyclesName } from '../api/cycles.ts';
 import type { Input, OperationName, Output } from '../api/operations.ts';
 import type { Page } from '../api/values.ts';
 import { actionView, findAction, maySeeSecrets } from '../core/actions/proposal.ts';
-import { allBudgets, budgetBalancePrefix, budgetTerms, currentSpan, runBalanceId, usedView } from '../core/budgets.ts';
-import { needs } from '../core/decide.ts';
+import { toQuantity } from '../core/amounts.ts';
+import {
+  allBudgets,
+  allowanceOf,
+  budgetView,
+  findBudget,
+  runBalanceId,
+  totalBalanceId,
+  usedView,
+} from '../core/budgets.ts';
+import { enter, needs } from '../core/decide.ts';
 import type { Draft } from '../core/draft.ts';
-import { type Caller, type Permission, type Principal, authenticate, authorize, hasRole } from '../core/identity.ts';
-import { currentPolicy, settingsOf } from '../core/policy.ts';
-import type { BudgetRecord, RunRecord } from '../core/records.ts';
+import { type Caller, type Permission, type Principal, authorize, hasRole } from '../core/identity.ts';
+import { currentPolicy, ownPolicy, settingsOf } from '../core/policy.ts';
+import type { RunRecord } from '../core/records.ts';
 import { type Refusable, isRefusal, notFound } from '../core/refusal.ts';
 import { findReservation, reservationView } from '../core/reservations.ts';
 import type { CommandName } from '../core/rules.ts';
 import { findRun } from '../core/run-lifecycle.ts';
 import { agentPayloadId, runView } from '../core/runs.ts';
-import { listBalances, listEvents, listNewest, sumBalances, toPage } from '../store/queries.ts';
+import { listAllowanceValues, listEvents, listNewest, toPage } from '../store/queries.ts';
 import { type Snapshot, read } from '../store/reader.ts';
 import type { Storage } from '../store/transaction.ts';
+import { cyclesBalances, cyclesGet, cyclesList } from './cycles-reads.ts';
 
-export type ReadName = Exclude<OperationName, CommandName>;
+export type ReadName = Exclude<OperationName | CyclesName, CommandName>;
+type ReadInput<Name extends ReadName> = Name extends OperationName
+  ? Input<Name>
+  : Name extends CyclesName
+    ? CyclesInput<Name>
+    : never;
+type ReadOutput<Name extends ReadName> = Name extends OperationName ? Output<Name> : object;
 
 interface Read<Name extends ReadName> {
   by: Permission[];
-  answer(snapshot: Snapshot, input: Input<Name>, principal: Principal): Promise<Refusable<Output<Name>>>;
+  answer: (snapshot: Snapshot, input: ReadInput<Name>, principal: Principal) => Promise<Refusable<ReadOutput<Name>>>;
 }
 
 const mapPage = <From, To>(page: Page<From>, view: (item: From) => To): Page<To> => ({
   items: page.items.map(view),
   next_cursor: page.next_cursor,
 });
-
-const currentPrefix = (draft: Draft, budget: BudgetRecord): string =>
-  budgetBalancePrefix(budget, currentSpan(draft, budget));
-
-export async function viewBudgets(snapshot: Snapshot, budgets: BudgetRecord[]): Promise<Budget[]> {
-  const described = await snapshot.view((draft) =>
-    budgets.map((budget) => ({ terms: budgetTerms(draft, budget), prefix: currentPrefix(draft, budget) })),
-  );
-  return Promise.all(
-    described.map(async ({ terms, prefix }) => ({
-      ...terms,
-      ...usedView(terms.unit, await sumBalances(snapshot, prefix, terms.unit)),
-    })),
-  );
-}
 
 function outputOf(draft: Draft, principal: Principal, run: RunRecord): object | undefined {
   const maySee = principal.kind !== 'member' || principal.member.id === run.user_id || hasRole(principal, 'admin');
@@ -54,38 +55,73 @@ function outputOf(draft: Draft, principal: Principal, run: RunRecord): object | 
 const STAFF: Permission[] = ['member', 'service'];
 const STAFF_AND_AGENTS: Permission[] = [...STAFF, 'host', 'run'];
 
+const STAFF_AND_ADMIN: Permission[] = [...STAFF, 'admin'];
+
+const getPolicy: Read<'getPolicy'>['answer'] = (snapshot) =>
+  snapshot.view((draft) => ({
+    version: settingsOf(draft).policy_version,
+    policy: ownPolicy(draft),
+    effective: currentPolicy(draft),
+  }));
+
+const listBudgets: Read<'listBudgets'>['answer'] = (snapshot, { cursor = '', limit }) =>
+  snapshot.view((draft) => {
+    const later = allBudgets(draft)
+      .filter(({ id }) => id > cursor)
+      .sort((a, b) => (a.id < b.id ? -1 : 1));
+    const page = toPage(later, limit, ({ id }) => id);
+    draft.need(
+      'balances',
+      page.items.map((budget) => totalBalanceId(draft, budget)),
+    );
+    return mapPage(page, (budget) => budgetView(draft, budget));
+  });
+
 export const READS: { [Name in ReadName]: Read<Name> } = {
   whoAmI: {
     by: STAFF,
-    answer({ tenantId: tenant }, _input, principal) {
-      const member = principal.kind === 'member' ? principal.member : undefined;
-      const kind = member ? 'member' : 'service';
-      return Promise.resolve({ tenant, kind, member: member?.id ?? null, roles: member?.roles ?? [] });
-    },
+    answer: (snapshot, _input, principal) =>
+      snapshot.view((draft) => {
+        const member = principal.kind === 'member' ? principal.member : undefined;
+        const { tenant_id: tenant, frozen } = settingsOf(draft);
+        return {
+          tenant,
+          frozen,
+          kind: member ? 'member' : 'service',
+          member: member?.id ?? null,
+          roles: member?.roles ?? [],
+        };
+      }),
   },
-  getPolicy: {
-    by: STAFF,
-    answer: (snapshot) =>
-      snapshot.view((draft) => ({ version: settingsOf(draft).policy_version, policy: currentPolicy(draft) })),
-  },
-  listBudgets: {
-    by: STAFF,
-    async answer(snapshot, { cursor = '', limit }) {
-      const later = (await snapshot.view(allBudgets)).filter(({ id }) => id > cursor);
-      const page = toPage(later, limit, ({ id }) => id);
-      return { ...page, items: await viewBudgets(snapshot, page.items) };
-    },
-  },
+  getPolicy: { by: STAFF_AND_ADMIN, answer: getPolicy },
+  getDefaultPolicy: { by: ['admin'], answer: getPolicy },
+  listBudgets: { by: STAFF_AND_ADMIN, answer: listBudgets },
+  listDefaultBudgets: { by: ['admin'], answer: listBudgets },
   listBalances: {
-    by: STAFF,
-    async answer(snapshot, input) {
-      const budget = (await snapshot.view(allBudgets)).find(({ id }) => id === input.name);
+    by: STAFF_AND_ADMIN,
+    async answer(snapshot, { name, cursor, limit }) {
+      const budget = await snapshot.view((draft) => findBudget(draft, name));
       if (!budget) return notFound('budget');
-      const prefix = await snapshot.view((draft) => currentPrefix(draft, budget));
-      return mapPage(await listBalances(snapshot, prefix, input), (balance) => ({
-        value: balance.id.slice(prefix.length) || null,
-        ...usedView(budget.unit, balance),
-      }));
+      // A cursor has a first character of its own, since a value may be empty.
+      const page = toPage(
+        await listAllowanceValues(snapshot, budget, cursor?.slice(1), limit + 1),
+        limit,
+        (value) => `=${value}`,
+      );
+      return snapshot.view((draft) => {
+        draft.need(
+          'balances',
+          page.items.map((value) => allowanceOf(draft, budget, value).balanceId),
+        );
+        return mapPage(page, (value) => {
+          const { unit, limit: allowed, balanceId } = allowanceOf(draft, budget, value);
+          return {
+            value: value || null,
+            limit: toQuantity(unit, allowed),
+            ...usedView(unit, draft.find('balances', balanceId)),
+          };
+        });
+      });
     },
   },
   getRun: {
@@ -141,16 +177,20 @@ export const READS: { [Name in ReadName]: Read<Name> } = {
       });
     },
   },
-  listEvents: { by: STAFF, answer: listEvents },
+  listEvents: { by: STAFF_AND_ADMIN, answer: listEvents },
+  listPlatformEvents: { by: ['admin'], answer: listEvents },
+  cyclesGet: { by: ['service'], answer: cyclesGet },
+  cyclesList: { by: ['service'], answer: cyclesList },
+  cyclesBalances: { by: ['service'], answer: cyclesBalances },
 };
 
 export function performRead<Name extends ReadName>(
   storage: Storage,
-  request: { name: Name; tenantId: string; caller: Caller; input: Input<Name> },
-): Promise<Refusable<Output<Name>>> {
+  request: { name: Name; tenantId: string; caller: Caller; input: ReadInput<Name> },
+): Promise<Refusable<ReadOutput<Name>>> {
   const handler: Read<Name> = READS[request.name];
   return read(storage, request.tenantId, needs(request), async (snapshot) => {
-    const principal = await snapshot.view((draft) => authenticate(draft, request.caller));
+    const principal = await snapshot.view((draft) => enter(draft, request.caller));
     if (isRefusal(principal)) return principal;
     return authorize(principal, handler.by) ?? handler.answer(snapshot, request.input, principal);
   });

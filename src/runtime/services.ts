@@ -16,7 +16,7 @@ export interface Services {
   stopped: AbortSignal;
 }
 
-/** Who a call is from. Only the admin token belongs to no tenant. */
+/** Who a call is from. The admin token and platform keys belong to no tenant, and may name one. */
 export interface Access {
   tenantId?: string;
   caller: Caller;

@@ -4,8 +4,9 @@ import type { Input } from '../api/operations.ts';
 import type { JsonObject } from '../api/values.ts';
 import { argumentsOf, providerKey } from '../core/actions/proposal.ts';
 import { type Prepared, findTool } from '../core/actions/propose.ts';
-import { needs } from '../core/decide.ts';
-import { type Caller, authenticate, authorize } from '../core/identity.ts';
+import type { ToolCode } from '../core/actions/tools.ts';
+import { enter, needs } from '../core/decide.ts';
+import { type Caller, authorize } from '../core/identity.ts';
 import type { ActionRecord, RunRecord } from '../core/records.ts';
 import { type Refusable, isRefusal } from '../core/refusal.ts';
 import { RULES } from '../core/rules.ts';
@@ -46,6 +47,10 @@ export class ToolRunner {
     }
   }
 
+  codeOf(name: string | undefined): ToolCode | undefined {
+    return name === undefined ? undefined : this.#tools.get(name)?.code;
+  }
+
   /** Undefined for a tool that runs in the caller's backend. */
   async prepare(tenantId: string, caller: Caller, input: Input<'propose'>): Promise<Refusable<Prepared | undefined>> {
     const tool = this.#tools.get(input.tool);
@@ -53,7 +58,7 @@ export class ToolRunner {
     // The tool's code runs only for a call that has been shown to be allowed. The command records any denial.
     const found = await read(this.#services.storage, tenantId, needs({ caller, input }), (snapshot) =>
       snapshot.view((draft) => {
-        const principal = authenticate(draft, caller);
+        const principal = enter(draft, caller);
         if (isRefusal(principal)) return principal;
         return authorize(principal, RULES.propose.by) ?? findTool(draft, input, principal, tool.code);
       }),

@@ -3,11 +3,13 @@ import { type Problem, problem } from '../api/problem.ts';
 
 export const MAX_BODY_BYTES = 4 * 1024 * 1024;
 
-export function sendProblem(reply: FastifyReply, refused: Problem): FastifyReply {
-  if (refused.status === 401) reply.header('www-authenticate', 'Bearer');
-  if (refused.status === 503) reply.header('retry-after', '1');
-  return reply.code(refused.status).type('application/problem+json').send(JSON.stringify(refused));
+export function withAdvice(reply: FastifyReply, status: number): FastifyReply {
+  if (status === 401) reply.header('www-authenticate', 'Bearer');
+  return status === 503 ? reply.header('retry-after', '1') : reply;
 }
+
+export const sendProblem = (reply: FastifyReply, refused: Problem): FastifyReply =>
+  withAdvice(reply, refused.status).code(refused.status).type('application/problem+json').send(JSON.stringify(refused));
 
 /** Puts Fastify's own refusals in Bursar's terms. Undefined for an error that is not the caller's fault. */
 export function problemFor({ statusCode = 500, message }: FastifyError): Problem | undefined {

@@ -1,6 +1,7 @@
 // Loads records by key, from any tables and tenants, in one statement.
 import type { Sql } from '../api/definitions.ts';
 import type { Key, Records, Table } from '../core/records.ts';
+import { PLATFORM_REVISION } from './platform-cache.ts';
 import type { RecordSet } from './record-set.ts';
 import { TABLES } from './tables.ts';
 import type { SealedPayload, Vault } from './vault.ts';
@@ -14,6 +15,7 @@ export interface Wanted {
 
 export interface Loaded {
   nowMs: number;
+  platformRevision: string;
   /** Adds one tenant's share to its records, marking the keys that had no row. */
   addTo(records: RecordSet): void;
 }
@@ -44,19 +46,22 @@ export async function load(sql: Sql, vault: Vault, requests: Wanted[]): Promise<
   const wanted = requests.map(({ tenantId, keys }) => ({ tenantId, keys: distinct(keys) }));
   const byTable = groupKeys(wanted);
   const lookups = [...byTable.keys()].map((table, index) => lookup(table, index + 1));
-  const rows = await sql<Row | { source: 'clock'; record: number }>(
-    [`select 'clock' as source, to_json(${DATABASE_NOW_MS}) as record`, ...lookups].join(' union all '),
+  const rows = await sql<Row | { source: 'clock'; record: [number, string] }>(
+    [`select 'clock' as source, json_build_array(${DATABASE_NOW_MS}, ${PLATFORM_REVISION}) as record`, ...lookups].join(
+      ' union all ',
+    ),
     [...byTable.values()].map((keys) => JSON.stringify(keys)),
   );
 
-  let nowMs = 0;
+  let [nowMs, platformRevision] = [0, ''];
   const shares = new Map(wanted.map(({ tenantId, keys }) => [tenantId, { keys, rows: [] as Row[] }]));
   for (const row of rows) {
-    if (row.source === 'clock') nowMs = row.record;
+    if (row.source === 'clock') [nowMs, platformRevision] = row.record;
     else shares.get(row.record.tenant_id)?.rows.push(row);
   }
   return {
     nowMs,
+    platformRevision,
     addTo(records) {
       const share = shares.get(records.tenantId);
       if (!share) return;

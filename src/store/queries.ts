@@ -2,15 +2,17 @@
 import { DummyDriver, Kysely, PostgresAdapter, PostgresIntrospector, PostgresQueryCompiler, sql } from 'kysely';
 import type { Sql } from '../api/definitions.ts';
 import type { Event } from '../api/events.ts';
-import type { Page, Unit } from '../api/values.ts';
-import type { Used } from '../core/budgets.ts';
-import type { BalanceRecord, Records, TimedTable } from '../core/records.ts';
+import type { Page } from '../api/values.ts';
+import { allowanceOf } from '../core/budgets.ts';
+import type { BalanceRecord, BudgetRecord, Records, ReservationRecord, TimedTable } from '../core/records.ts';
+import { idPrefixAt } from './ids.ts';
 import { DATABASE_NOW_MS } from './load.ts';
 import type { Snapshot } from './reader.ts';
 import { TABLES } from './tables.ts';
 
 interface Schema {
   balances: BalanceRecord;
+  agent_usage: ReservationRecord;
   agent_events: Omit<Event, 'at'> & { tenant_id: string; at: Date };
   [table: string]: { tenant_id: string };
 }
@@ -67,31 +69,41 @@ export async function listEvents(
   return toPage(events, input.limit, ({ seq }) => String(seq));
 }
 
-// A prefix ends in "/", and "0" is the next character.
-// oxlint-disable-next-line typescript/explicit-function-return-type
-const balancesUnder = (snapshot: Snapshot, prefix: string) =>
-  builder
+/** The values of a budget's `each` label that have a balance in this window, in order. */
+export async function listAllowanceValues(
+  snapshot: Snapshot,
+  budget: BudgetRecord,
+  after: string | undefined,
+  limit: number,
+): Promise<string[]> {
+  if (budget.each_label === null) return after === undefined ? [''] : [];
+  const prefix = await snapshot.view((draft) => allowanceOf(draft, budget, '').balanceId);
+  const query = builder
     .selectFrom('balances')
+    .select('id')
     .where('tenant_id', '=', snapshot.tenantId)
-    .where('id', '>=', prefix)
+    .where('id', after === undefined ? '>=' : '>', prefix + (after ?? ''))
+    // The prefix ends in "/", and "0" is the next character.
     .where('id', '<', `${prefix.slice(0, -1)}0`);
-
-export async function sumBalances(snapshot: Snapshot, prefix: string, unit: Unit): Promise<Used> {
-  const sums = (['settled', 'reserved'] as const).map((column) =>
-    sql<string>`coalesce(sum((${sql.ref(column)} ->> ${unit}::text)::numeric), 0)::text`.as(column),
-  );
-  const [row] = await snapshot.select(balancesUnder(snapshot, prefix).select(sums));
-  return { settled: { [unit]: row?.settled }, reserved: { [unit]: row?.reserved } };
+  return (await snapshot.select(query.orderBy('id').limit(limit))).map(({ id }) => id.slice(prefix.length));
 }
 
-export async function listBalances(
-  snapshot: Snapshot,
-  prefix: string,
-  { cursor, limit }: Paging,
-): Promise<Page<BalanceRecord>> {
-  let query = balancesUnder(snapshot, prefix).selectAll();
-  if (cursor !== undefined) query = query.where('id', '>', cursor);
-  return toPage(await snapshot.select(query.orderBy('id').limit(limit + 1)), limit, ({ id }) => id);
+export interface Scan {
+  cursor?: string | undefined;
+  sort_dir: 'asc' | 'desc';
+  from?: number | undefined;
+  to?: number | undefined;
+  unsettledOnly: boolean;
+}
+
+/** Reservations in the order that they were made. An id holds its time, so a span of time is a range of ids. */
+export function scanReservations(snapshot: Snapshot, scan: Scan, limit: number): Promise<ReservationRecord[]> {
+  let query = builder.selectFrom('agent_usage').selectAll().where('tenant_id', '=', snapshot.tenantId);
+  if (scan.unsettledOnly) query = query.where('state', '<>', 'settled');
+  if (scan.cursor !== undefined) query = query.where('id', scan.sort_dir === 'asc' ? '>' : '<', scan.cursor);
+  if (scan.from !== undefined) query = query.where('id', '>=', idPrefixAt('res', scan.from));
+  if (scan.to !== undefined) query = query.where('id', '<', idPrefixAt('res', scan.to + 1));
+  return snapshot.select(query.orderBy('id', scan.sort_dir).limit(limit));
 }
 
 export interface Due {

@@ -22,11 +22,16 @@ const begin = (tenantId: string): string => `
   set local role bursar_reader;
   set local bursar.tenant = ${pg.escapeLiteral(tenantId)}`;
 
-async function takeSnapshot(sql: Sql, { vault, clock }: Storage, tenantId: string, keys: Key[]): Promise<Snapshot> {
+async function takeSnapshot(
+  sql: Sql,
+  { vault, clock, platform }: Storage,
+  tenantId: string,
+  keys: Key[],
+): Promise<Snapshot> {
   const records = new RecordSet(tenantId);
   const [, first] = await Promise.all([sql(begin(tenantId)), load(sql, vault, [{ tenantId, keys }])]);
   first.addTo(records);
-  const environment = environmentAt(clock?.() ?? first.nowMs);
+  const environment = environmentAt(clock?.() ?? first.nowMs, await platform.at(sql, first.platformRevision));
   return {
     tenantId,
     async view(of) {

@@ -9,13 +9,16 @@ export interface TableSpec<Column extends string = string> {
 }
 
 export const TABLES: { [T in Table]: TableSpec<T extends 'payloads' ? string : keyof Records[T] & string> } = {
-  settings: { name: 'settings', mutable: ['policy_version', 'budget_names'] },
+  settings: { name: 'settings', mutable: ['policy_version', 'budget_names', 'budget_controls', 'frozen'] },
   members: { name: 'members', mutable: ['roles', 'removed', 'generation'] },
   credentials: { name: 'credentials', mutable: ['revoked'] },
   policies: { name: 'policies', mutable: [] },
-  budgets: { name: 'budgets', mutable: ['unit', 'limit_amount', 'period', 'match_labels', 'each_label'] },
+  budgets: {
+    name: 'budgets',
+    mutable: ['unit', 'limit_amount', 'period', 'match_labels', 'each_label', 'mode', 'thresholds'],
+  },
   balances: { name: 'balances', mutable: ['settled', 'reserved', 'in_flight'] },
-  operations: { name: 'operations', mutable: ['attempts'] },
+  counters: { name: 'counters', mutable: ['count'] },
   runs: {
     name: 'agent_runs',
     mutable: [
@@ -30,11 +33,15 @@ export const TABLES: { [T in Table]: TableSpec<T extends 'payloads' ? string : k
       'due_at_ms',
     ],
   },
-  reservations: { name: 'agent_usage', mutable: ['state', 'actual', 'provider_request_id', 'due_at_ms'] },
+  reservations: {
+    name: 'agent_usage',
+    mutable: ['state', 'actual', 'cycles', 'provider_request_id', 'finalized_at_ms', 'due_at_ms'],
+  },
   actions: {
     name: 'agent_actions',
     mutable: [
       'role',
+      'approvals_needed',
       'state',
       'reason',
       'decided_by',

@@ -2,10 +2,13 @@
 import { LRUCache } from 'lru-cache';
 import type { Sql } from '../api/definitions.ts';
 import { needs } from '../core/decide.ts';
+import type { Environment } from '../core/draft.ts';
+import type { Platform } from '../core/platform.ts';
 import type { Job } from '../core/records.ts';
 import { type Database, sqlState } from './database.ts';
 import { environmentAt } from './ids.ts';
 import { load } from './load.ts';
+import type { PlatformCache } from './platform-cache.ts';
 import { RecordSet } from './record-set.ts';
 import { type Entry, TenantBatch } from './tenant-batch.ts';
 import type { Vault } from './vault.ts';
@@ -14,6 +17,7 @@ import { CLOCK_TOLERANCE_MS, type TenantRow, type Writes, write } from './write.
 export interface Storage {
   database: Database;
   vault: Vault;
+  platform: PlatformCache;
   /** Replaces the database's clock. */
   clock?: (() => number) | undefined;
 }
@@ -86,11 +90,18 @@ export class Transactor {
     const { database, clock } = this.#storage;
     const parts = [...memories].map(([id, { records, row }]) => new TenantBatch(records, row, batch.get(id) ?? []));
     const nowMs = (clock ?? Date.now)();
+    // A tenant is remembered only after a batch under its lock, which reads the platform.
+    const platform = this.#storage.platform.latest as Platform;
     const attempt = async (sql: Sql): Promise<boolean> => {
-      await this.#decideAll(sql, parts, nowMs);
+      await this.#decideAll(sql, parts, environmentAt(nowMs, platform));
       const hasJobs = parts.some(({ jobs }) => jobs.length > 0);
       if (hasJobs) await sql(BEGIN);
-      return this.#commit(sql, parts, { decidedAtMs: clock ? null : nowMs, isInTransaction: hasJobs });
+      return this.#commit(
+        sql,
+        parts,
+        { nowMs: clock ? undefined : nowMs, platformRevision: platform.revision },
+        hasJobs,
+      );
     };
     const isWritten = await database.connect(attempt).catch((error: unknown) => {
       if ([UNIQUE_VIOLATION, SERIALIZATION_FAILURE].includes(sqlState(error))) return false;
@@ -128,14 +139,14 @@ export class Transactor {
       if (row) loaded.addTo(records);
       parts.set(new TenantBatch(records, row, entries), isCurrent && clocksAgree);
     }
-    await this.#decideAll(sql, [...parts.keys()], clock?.() ?? loaded.nowMs);
-    const isWritten = await this.#commit(sql, [...parts.keys()], { decidedAtMs: null, isInTransaction: true });
+    const platform = await this.#storage.platform.at(sql, loaded.platformRevision);
+    await this.#decideAll(sql, [...parts.keys()], environmentAt(clock?.() ?? loaded.nowMs, platform));
+    const isWritten = await this.#commit(sql, [...parts.keys()], {}, true);
     if (!isWritten) throw new Error('A tenant changed while it was locked.');
     for (const [part, isUndisturbed] of parts) this.#remember(part, isUndisturbed);
   }
 
-  async #decideAll(sql: Sql, parts: TenantBatch[], nowMs: number): Promise<void> {
-    const environment = environmentAt(nowMs);
+  async #decideAll(sql: Sql, parts: TenantBatch[], environment: Environment): Promise<void> {
     for (;;) {
       const wanted = parts
         .map((part) => ({ tenantId: part.records.tenantId, keys: part.decideLoaded(environment) }))
@@ -149,14 +160,15 @@ export class Transactor {
   async #commit(
     sql: Sql,
     parts: TenantBatch[],
-    terms: { decidedAtMs: number | null; isInTransaction: boolean },
+    assumed: Writes['assumed'],
+    isInTransaction: boolean,
   ): Promise<boolean> {
-    const writes: Writes = { seen: [], decidedAtMs: terms.decidedAtMs, tenants: [], events: [], records: new Map() };
+    const writes: Writes = { seen: [], assumed, tenants: [], events: [], records: new Map() };
     for (const part of parts) part.addWritesTo(writes);
     const jobs = parts.flatMap((part) => part.jobs);
     const writing = write(sql, this.#storage.vault, writes);
     if (jobs.length > 0 && (await writing)) await this.#jobs.insert(sql, jobs);
-    const [isWritten] = await Promise.all([writing, terms.isInTransaction && sql('commit')]);
+    const [isWritten] = await Promise.all([writing, isInTransaction && sql('commit')]);
     if (isWritten && jobs.length > 0) this.#jobs.committed(jobs);
     return isWritten;
   }

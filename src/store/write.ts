@@ -5,6 +5,7 @@ import { sha256 } from '../core/hashing.ts';
 import type { PayloadRecord, Table } from '../core/records.ts';
 import type { Database } from './database.ts';
 import { DATABASE_NOW_MS } from './load.ts';
+import { PLATFORM_REVISION } from './platform-cache.ts';
 import { TABLES, TABLE_NAMES, type TableSpec } from './tables.ts';
 import type { Vault } from './vault.ts';
 
@@ -22,8 +23,8 @@ export interface TenantRow {
 export interface Writes {
   /** The revisions that the decisions were made on. */
   seen: Pick<TenantRow, 'tenant_id' | 'revision'>[];
-  /** When they were made, if that was by this process's clock. */
-  decidedAtMs: number | null;
+  /** What they took on trust, if they were made before the lock. */
+  assumed: { nowMs?: number; platformRevision?: string };
   tenants: TenantRow[];
   events: (Event & { tenant_id: string })[];
   records: Map<Table, object[]>;
@@ -46,11 +47,12 @@ function upsert({ name, mutable }: TableSpec): string {
 
 // A function, because PostgreSQL keeps its plans, and prepared statements do not survive a transaction pooler.
 // An answer means "on disk" even where the server's default says otherwise.
-const DEFINITION = `(seen json, decided_at_ms bigint, ${SPECS.map(({ name }) => `${name}_rows text`).join(', ')})
+const DEFINITION = `(seen json, assumed_now_ms bigint, assumed_platform text, ${SPECS.map(({ name }) => `${name}_rows text`).join(', ')})
   returns boolean language plpgsql set role = bursar_writer set enable_seqscan = off set jit = off
   set plan_cache_mode = force_generic_plan as $$
   begin
-    if abs(${DATABASE_NOW_MS} - decided_at_ms) > ${CLOCK_TOLERANCE_MS} or json_array_length(seen) > (
+    if abs(${DATABASE_NOW_MS} - assumed_now_ms) > ${CLOCK_TOLERANCE_MS} or assumed_platform <> ${PLATFORM_REVISION}
+    or json_array_length(seen) > (
       select count(*) from json_to_recordset(seen) as expected (tenant_id text, revision text), lateral (
         select from bursar.tenants where tenant_id = expected.tenant_id and revision = expected.revision
         for no key update skip locked
@@ -67,7 +69,7 @@ const DEFINITION = `(seen json, decided_at_ms bigint, ${SPECS.map(({ name }) => 
 
 // Named after its text, so that each version of Bursar finds its own during an upgrade.
 const FUNCTION = `bursar.write_${sha256(DEFINITION).slice(0, 12)}`;
-const CALL = `select ${FUNCTION}(${Array.from({ length: SPECS.length + 2 }, (_, index) => `$${index + 1}`).join()}) as written`;
+const CALL = `select ${FUNCTION}(${Array.from({ length: SPECS.length + 3 }, (_, index) => `$${index + 1}`).join()}) as written`;
 
 export function installWriteFunction(database: Database): Promise<void> {
   return database.connect(async (sql) => {
@@ -85,13 +87,18 @@ export function installWriteFunction(database: Database): Promise<void> {
 
 const toParameter = (rows: object[] | undefined): string | null => (rows?.length ? JSON.stringify(rows) : null);
 
-/** False, having written nothing, if a tenant is locked or was written by someone else, or the clocks disagree. */
+/** False, having written nothing, if a tenant is locked or was written by someone else, or an assumption was wrong. */
 export async function write(sql: Sql, vault: Vault, writes: Writes): Promise<boolean> {
   const rowsOf = (table: Table): object[] | undefined => {
     const rows = writes.records.get(table);
     return table === 'payloads' ? rows?.map((row) => vault.seal(row as PayloadRecord)) : rows;
   };
   const tables = [writes.tenants, writes.events, ...TABLE_NAMES.map(rowsOf)].map(toParameter);
-  const [row] = await sql<{ written: boolean }>(CALL, [JSON.stringify(writes.seen), writes.decidedAtMs, ...tables]);
+  const [row] = await sql<{ written: boolean }>(CALL, [
+    JSON.stringify(writes.seen),
+    writes.assumed.nowMs ?? null,
+    writes.assumed.platformRevision ?? null,
+    ...tables,
+  ]);
   return row?.written === true;
 }

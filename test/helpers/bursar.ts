@@ -27,7 +27,8 @@ export async function startBursar(options = {}) {
   });
   const server = await createServer(runtime);
   const url = await server.listen({ host: '127.0.0.1', port: 0 });
-  const as = (token) => (inject('door') === 'http' ? createClient({ url, token }) : runtime.as(token));
+  const as = (token, tenant) =>
+    inject('door') === 'http' ? createClient({ url, token, tenant }) : runtime.as(token, tenant);
   return {
     database,
     runtime,

@@ -143,7 +143,7 @@ suite('budgets', () => {
     const first = await tenant.viewer.listBalances({ name: 'per-user', limit: 2 });
     const rest = await tenant.viewer.listBalances({ name: 'per-user', cursor: first.next_cursor });
     expect([...first.items, ...rest.items]).toEqual(
-      [null, 'finance', 'operator'].map((value) => ({ value, settled: '0', reserved: '0.06' })),
+      [null, 'finance', 'operator'].map((value) => ({ value, limit: '0.1', settled: '0', reserved: '0.06' })),
     );
   });
 
@@ -154,6 +154,19 @@ suite('budgets', () => {
     expect(await refusal(tenant.reserve(child, { usd: '0.06' }))).toMatchObject({ budget: 'billing' });
     await tenant.reserve(child, { usd: '0.05' });
     expect((await tenant.budget()).reserved).toBe('0.05');
+  });
+
+  test('children with their own values of an `each` label do not share an allowance, and count once in the total', async () => {
+    const tenant = await bursar.tenant();
+    await tenant.putBudget('teams', { limit: '0.1', each: 'team' });
+    await tenant.putBudget('agents', { limit: '1', each: 'agent' });
+    const parent = await tenant.startRun();
+    for (const team of ['a', 'b']) {
+      await tenant.reserve(await tenant.startRun({ agent: 'helper', parent_id: parent.id, labels: { team } }), {
+        usd: '0.1',
+      });
+    }
+    expect([(await tenant.budget('teams')).reserved, (await tenant.budget('agents')).reserved]).toEqual(['0.2', '0.2']);
   });
 
   test('stays exact past what a double can hold', async () => {

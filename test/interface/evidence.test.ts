@@ -87,10 +87,14 @@ suite('evidence', () => {
     const tables = await bursar.sql(`select tablename, rowsecurity from pg_tables where schemaname = 'bursar'`);
     expect(tables.filter(({ rowsecurity }) => !rowsecurity)).toEqual([]);
     for (const table of ['agent_events', 'members', 'credentials', 'policies']) {
-      expect(await asRole('bursar_reader', `select distinct tenant_id from bursar.${table}`, a.id)).toEqual([
-        { tenant_id: a.id },
-      ]);
-      expect(await asRole('bursar_reader', `select from bursar.${table}`)).toEqual([]);
+      expect(
+        await asRole(
+          'bursar_reader',
+          `select distinct tenant_id from bursar.${table} where tenant_id <> '_platform'`,
+          a.id,
+        ),
+      ).toEqual([{ tenant_id: a.id }]);
+      expect(await asRole('bursar_reader', `select from bursar.${table} where tenant_id <> '_platform'`)).toEqual([]);
     }
     await expect(asRole('bursar_reader', `update bursar.members set roles = '[]'`, a.id)).rejects.toThrow(
       'permission denied',

@@ -13,7 +13,7 @@ import { runGuarded } from '../../src/adapters/openai-agents/index.ts';
 import { useBursar } from '../helpers/bursar.ts';
 import { suite } from '../helpers/databases.ts';
 import { calls, says, startMockOpenAi } from '../helpers/mock-openai.ts';
-import { REFUND, refusal } from '../helpers/tenants.ts';
+import { POLICY, REFUND, refusal } from '../helpers/tenants.ts';
 
 const refundOf = (payment_id, changes) => ['refund', { ...REFUND, payment_id, ...changes }];
 const LOOKUP = ['lookup_order', { order_id: '1' }];
@@ -71,6 +71,25 @@ suite('the OpenAI Agents SDK', () => {
       [{ order_id: '1' }],
       ['done 1'],
     ]);
+  });
+
+  test('caps shorten its answers, take tools away, and have it answer on its last step', async () => {
+    const { tenant, go, holds } = await setUp({
+      replies: [calls(LOOKUP), calls(refundOf('a')), says('That is all I can do.')],
+    });
+    await tenant.putBudget('calls', { unit: 'model_calls', limit: 100 });
+    await tenant.putPolicy({
+      ...POLICY,
+      caps: [{ budget: 'calls', above_percent: 1, max_output_tokens: 50, max_steps: 2, deny_tools: ['refund'] }],
+    });
+    expect((await go()).status).toBe('succeeded');
+    expect(openai.requests.map(({ max_tokens, tools }) => [max_tokens, tools?.length])).toEqual([
+      [4096, 2],
+      [50, 1],
+      [50, undefined],
+    ]);
+    expect(openai.toolResults()[1]).toContain('"calls" is running low');
+    expect((await holds())[1].estimate.tokens).toBeLessThan(4096);
   });
 
   test('a loop is stopped by its budget before the provider is called', async () => {

@@ -122,7 +122,7 @@ suite('tenants and credentials', () => {
     expect(await refusal(link.signIn())).toMatchObject({ status: 401 });
     bursar.advance(HOUR);
     expect(await refusal(late.signIn())).toMatchObject({ status: 401 });
-    expect(await session.whoAmI()).toEqual({
+    expect(await session.whoAmI()).toMatchObject({
       tenant: tenant.id,
       kind: 'member',
       member: 'finance',
@@ -160,12 +160,20 @@ suite('tenants and credentials', () => {
     [withRefund({ schema: { $ref: 'https://example.com/schema' } }), 'tools.refund.schema'],
     [withRefund({ schema: { $ref: '#' } }), 'tools.refund.schema'],
     [withRefund({ schema: { propertyNames: { pattern: '(?=a)' } } }), 'tools.refund.schema'],
+    [withRefund({ auto_approve: [{ name: 'all', when: {}, max_per_day: 1 }] }), 'tools.refund.auto_approve.0.when'],
+    [
+      withRefund({ auto_approve: [{ name: 'a', when: { amount: { max: 1 } }, max_per_day: 1 }] }),
+      'tools.refund.auto_approve',
+    ],
+    [withRefund({ decision: 'allow', approvers: 2 }), 'tools.refund.decision'],
+    [{ caps: [{ budget: 'dayly', above_percent: 80, max_steps: 1 }] }, 'caps.0.budget'],
+    [{ caps: [{ budget: 'daily', above_percent: 80 }] }, 'caps.0'],
     [withRefund({ unique_by: ['paymentId'] }), 'tools.refund.unique_by'],
     [{ prices: { m: { input: '1' } } }, 'prices.m.output'],
   ])('bad policy %# is refused by field, and the old one stays', async (policy, field) => {
     const tenant = await bursar.tenant();
     expect(await refusal(tenant.putPolicy(policy))).toMatchObject({ status: 400, errors: [{ field }] });
-    expect(await tenant.viewer.getPolicy()).toEqual({ version: 2, policy: POLICY });
+    expect(await tenant.viewer.getPolicy()).toEqual({ version: 2, policy: POLICY, effective: POLICY });
   });
 
   test.each([

@@ -14,7 +14,7 @@ const prices = {
   'gpt-4o': { input: '100', output: '100' },
   'test@priority': { input: '2', output: '10' },
 };
-const call = (model, serviceTier = null, at = atMs) => ({ policy: { prices }, model, serviceTier, atMs: at });
+const call = (model, serviceTier = null, at = atMs) => ({ prices, model, serviceTier, atMs: at });
 const shown = (priced) => (priced.usd === undefined ? priced.problem.code : formatUsd(priced.usd));
 const cost = (model, usage, ...rest) =>
   shown(priceUsage(call(model, ...rest), { input_tokens: 0, output_tokens: 0, ...usage }));

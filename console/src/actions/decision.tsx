@@ -19,6 +19,9 @@ function authorityOver(action: Action, viewer: Identity): { choices: Choice[]; o
   if (viewer.member === action.initiator) {
     return { choices: ['reject'], obstacle: 'You started this run, so someone else must approve it.' };
   }
+  if (action.decided_by.includes(viewer.member ?? '')) {
+    return { choices: ['reject'], obstacle: `You have approved this. It needs ${action.approvals_needed} people.` };
+  }
   if (action.arguments === undefined) {
     return { choices: ['reject'], obstacle: 'You cannot approve what you cannot see.' };
   }

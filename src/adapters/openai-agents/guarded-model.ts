@@ -1,5 +1,6 @@
 // Reserves before each model call and settles after it.
 import { type Model, type ModelRequest, type ModelResponse, UserError } from '@openai/agents';
+import { type Caps, capsAllow } from '../../api/caps.ts';
 import { type Bursar, BursarError, type Usage } from '../../client/index.ts';
 import { isCertainlyUnbilled } from '../../metering/bounds.ts';
 import { readOpenAiUsage } from '../../metering/openai.ts';
@@ -27,6 +28,16 @@ function usageOf({ rawUsage, usage, providerData }: ModelResponse): Usage | unde
   return readOpenAiUsage(normalised, serviceTier);
 }
 
+/** Offers only the tools that may still be used, and none on the last step, so that the agent answers. */
+function withinCaps(request: ModelRequest, maxTokens: number, caps: Caps | undefined): ModelRequest {
+  const modelSettings = { ...request.modelSettings, maxTokens, preserveRawUsage: true };
+  if (!caps) return { ...request, modelSettings };
+  const tools = caps.max_steps_remaining === 0 ? [] : request.tools.filter(({ name }) => capsAllow(caps, name));
+  modelSettings.maxTokens = Math.min(maxTokens, caps.max_output_tokens ?? Infinity);
+  if (tools.length < request.tools.length) modelSettings.toolChoice = undefined;
+  return { ...request, tools, modelSettings };
+}
+
 export class GuardedModel implements Model {
   readonly #model: Model;
   readonly #guard: ModelGuard;
@@ -43,18 +54,18 @@ export class GuardedModel implements Model {
   async getResponse(request: ModelRequest): Promise<ModelResponse> {
     const { bursar, runId, modelName, maxOutputTokens } = this.#guard;
     const maxTokens = request.modelSettings.maxTokens ?? maxOutputTokens;
-    const { id: reservation_id } = await bursar.reserve({
+    const { id: reservation_id, caps } = await bursar.reserve({
       run_id: runId,
       idempotency_key: crypto.randomUUID(),
       operation_id: this.#operationId,
       model: modelName,
       input_tokens: boundInputTokens(request),
       max_output_tokens: maxTokens,
+      accept_caps: true,
       service_tier: request.modelSettings.providerData?.service_tier as string | undefined,
     });
     const capped = {
-      ...request,
-      modelSettings: { ...request.modelSettings, maxTokens, preserveRawUsage: true },
+      ...withinCaps(request, maxTokens, caps),
       // Turns off the OpenAI client's own retries, which no reservation would cover.
       _internal: { ...(request as { _internal?: object })._internal, runnerManagedRetry: true },
     };

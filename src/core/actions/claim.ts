@@ -1,20 +1,24 @@
 // The claim is the only way to execution, so it checks everything again.
 import type { Claim } from '../../api/actions.ts';
 import type { Input } from '../../api/operations.ts';
+import type { AutoApproval } from '../../api/policy.ts';
+import { scopeOfRun } from '../admission.ts';
 import { toQuantities } from '../amounts.ts';
 import type { Draft } from '../draft.ts';
-import { type Principal, findMember } from '../identity.ts';
-import { openHold, seekAdmission } from '../ledger.ts';
+import type { Principal } from '../identity.ts';
+import { openHold } from '../ledger.ts';
+import { policyVersions } from '../policy.ts';
 import type { ActionRecord, RunRecord } from '../records.ts';
 import { type Refusable, type Refusal, isRefusal, refuse } from '../refusal.ts';
-import { checkRetries } from '../reservations.ts';
+import { checkRetries } from '../run-limits.ts';
 import { isOpen } from '../run-clock.ts';
 import { checkDispatch, runEnded } from '../run-lifecycle.ts';
-import { approvalId } from './decision.ts';
+import { covers } from './auto-approval.ts';
+import { standingApprovals } from './decision.ts';
 import { findCurrentAction, wrongState } from './lapse.ts';
 import { argumentsOf, proposalHash, providerKey } from './proposal.ts';
 import { checkNotRejected } from './repeats.ts';
-import { type Tool, type ToolCode, resolveTool } from './tools.ts';
+import { type Tool, type ToolCode, admitTool, resolveTool } from './tools.ts';
 import { moveAction, saveAction } from './transitions.ts';
 
 type ClaimAction = Omit<Input<'claim'>, 'idempotency_key'> & {
@@ -25,15 +29,17 @@ type ClaimAction = Omit<Input<'claim'>, 'idempotency_key'> & {
 
 function checkApproval(draft: Draft, action: ActionRecord, tool: Tool): Refusal | undefined {
   if (action.role === null) {
-    return tool.needsApproval ? refuse('approval_required', 'Policy now requires approval for this tool.') : undefined;
+    const isCovered = (rule: AutoApproval): boolean =>
+      rule.name === action.auto_rule && covers(rule, argumentsOf(draft, action));
+    if (!tool.needsApproval || tool.autoApprovals.some(isCovered)) return undefined;
+    return refuse('approval_required', 'Policy now requires a person to approve this.');
   }
-  const stands = action.decided_by.some((memberId) => {
-    const approval = draft.get('approvals', approvalId(action.id, memberId));
-    const member = findMember(draft, memberId);
-    const holdsRole = member?.generation === approval.member_generation && member.roles.includes(tool.role);
-    return holdsRole && approval.decision === 'approve' && approval.hash === action.hash;
-  });
-  return stands ? undefined : refuse('approver_revoked', `Its approver does not hold the role "${tool.role}".`);
+  const { role, approvals_needed } = tool.authority;
+  if (action.decided_by.length < approvals_needed) {
+    return refuse('approval_required', `Policy now requires ${approvals_needed} people to approve this.`);
+  }
+  if (standingApprovals(draft, action, role) >= approvals_needed) return undefined;
+  return refuse('approver_revoked', `Someone who approved it does not hold the role "${role}".`);
 }
 
 function checkProposal(draft: Draft, action: ActionRecord, tool: Tool, input: ClaimAction): Refusal | undefined {
@@ -52,9 +58,9 @@ function checkProposal(draft: Draft, action: ActionRecord, tool: Tool, input: Cl
 
 export function startAttempt(draft: Draft, run: RunRecord, action: ActionRecord, tool: Tool): Refusable<ActionRecord> {
   // The call was counted when it was proposed. Zero more still fails if that budget has since been cut.
-  const admission = checkRetries(run, action.attempt) ?? seekAdmission(draft, run, { ...tool.cost, tool_calls: '0' });
+  const admission = checkRetries(run, action.attempt) ?? admitTool(draft, run, tool, '0');
   if (isRefusal(admission)) return admission;
-  const hold = openHold(draft, admission, { action_id: action.id, due_at_ms: null });
+  const hold = openHold(draft, admission, { action_id: action.id });
   const change = {
     state: 'executing',
     attempt: action.attempt + 1,
@@ -67,7 +73,7 @@ export function startAttempt(draft: Draft, run: RunRecord, action: ActionRecord,
     approved_by: action.decided_by,
     reservation_id: hold.id,
     estimate: toQuantities(tool.cost),
-    policy_version: hold.policy_version,
+    ...policyVersions(draft),
   });
 }
 
@@ -116,12 +122,12 @@ export function claim(draft: Draft, input: ClaimAction, principal: Principal): R
   return { attempt, provider_key: providerKey(id), stage, arguments: argumentsOf(draft, claimed) };
 }
 
-/** A claim replays only while its attempt is live, and never for a run that has been stopped. */
-export function checkClaimIsLive(
+/** A claim replays only while its attempt is live, and never for a run that has been stopped or frozen. */
+export function replayClaim<First extends Pick<Claim, 'attempt'>>(
   draft: Draft,
   input: { action_id: string },
-  first: Pick<Claim, 'attempt'>,
-): Refusal | undefined {
+  first: First,
+): Refusable<First> {
   const action = findCurrentAction(draft, { kind: 'system' }, input.action_id);
   if (isRefusal(action)) return action;
   if (action.state !== 'executing' || action.attempt !== first.attempt) {
@@ -133,5 +139,5 @@ export function checkClaimIsLive(
     );
   }
   const run = draft.get('runs', action.run_id);
-  return isOpen(run) ? undefined : runEnded(run);
+  return isOpen(run) ? (scopeOfRun(draft, run).frozen ?? first) : runEnded(run);
 }

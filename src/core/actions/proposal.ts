@@ -7,7 +7,7 @@ import { type Principal, canReach, hasRole } from '../identity.ts';
 import type { ActionRecord } from '../records.ts';
 import { type Refusable, notFound } from '../refusal.ts';
 import { toTimestamp } from '../time.ts';
-import { approvingRole } from './tools.ts';
+import { authorityFor } from './tools.ts';
 import { isUnclaimed, isWaiting } from './transitions.ts';
 
 type Hashed = Pick<ActionRecord, 'tenant_id' | 'run_id' | 'tool' | 'definition_hash' | 'stage' | 'resources'>;
@@ -54,9 +54,9 @@ export function findAction(draft: Draft, principal: Principal, id: string): Refu
 
 export function maySeeSecrets(draft: Draft, principal: Principal, action: ActionRecord): boolean {
   if (principal.kind !== 'member') return true;
-  const role = approvingRole(draft, action);
+  const role = authorityFor(draft, action)?.role;
   return (
-    (role !== null && hasRole(principal, role)) ||
+    (role !== undefined && hasRole(principal, role)) ||
     hasRole(principal, 'admin') ||
     principal.member.id === action.initiator
   );
@@ -81,7 +81,10 @@ export function actionView(draft: Draft, principal: Principal, action: ActionRec
     state: action.state,
     reason: action.reason,
     waiting: isWaiting(action),
-    role: isUnclaimed(action) ? approvingRole(draft, action) : action.role,
+    role: action.role,
+    approvals_needed: action.approvals_needed,
+    ...(isUnclaimed(action) && authorityFor(draft, action)),
+    auto_rule: action.auto_rule,
     initiator: action.initiator,
     decided_by: action.decided_by,
     previous_action_id: action.previous_action_id,

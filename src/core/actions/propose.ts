@@ -6,17 +6,18 @@ import type { JsonObject } from '../../api/values.ts';
 import type { Draft } from '../draft.ts';
 import { digest } from '../hashing.ts';
 import type { Principal } from '../identity.ts';
-import { endHold, openHold, seekAdmission } from '../ledger.ts';
-import { settingsOf } from '../policy.ts';
+import { noteObserved, recordSpend } from '../ledger.ts';
+import { policyVersions } from '../policy.ts';
 import type { ActionRecord, RunRecord } from '../records.ts';
 import { type Refusable, type Refusal, invalid, invalidFields, isRefusal, refuse } from '../refusal.ts';
 import { checkDispatch, findRun } from '../run-lifecycle.ts';
 import { DAY_MS } from '../time.ts';
 import { UNKNOWN_FIELD, own } from '../validation.ts';
-import { checkClaimIsLive, startAttempt } from './claim.ts';
+import { approveAutomatically } from './auto-approval.ts';
+import { replayClaim, startAttempt } from './claim.ts';
 import { actionView, proposalHash, providerKey, putSecrets } from './proposal.ts';
 import { type History, checkRepeats, remember } from './repeats.ts';
-import { type Tool, type ToolCode, approvalExpiryMs, resolveTool, toolArgumentErrors } from './tools.ts';
+import { type Tool, type ToolCode, admitTool, approvalExpiryMs, resolveTool, toolArgumentErrors } from './tools.ts';
 import { MAX_LOOKUPS, emitAction, nextDueAtMs, saveAction } from './transitions.ts';
 
 const MAX_PENDING_MS = DAY_MS;
@@ -80,9 +81,15 @@ function identify(run: RunRecord, { name, stage, uniqueBy }: Tool, args: JsonObj
   };
 }
 
-function newAction(draft: Draft, run: RunRecord, tool: Tool, call: Call, known: Identity & History): ActionRecord {
+function newAction(
+  draft: Draft,
+  run: RunRecord,
+  tool: Tool,
+  call: Call,
+  known: Identity & History & { autoRule: string | null },
+): ActionRecord {
   const id = draft.environment.newId('act');
-  const needsPerson = tool.needsApproval || known.isRepeat;
+  const needsPerson = (tool.needsApproval && known.autoRule === null) || known.isRepeat;
   const hashed = {
     tenant_id: draft.tenantId,
     run_id: run.id,
@@ -102,7 +109,8 @@ function newAction(draft: Draft, run: RunRecord, tool: Tool, call: Call, known: 
     call_hash: known.call_hash,
     business_key: known.business_key,
     initiator: run.user_id,
-    role: needsPerson ? tool.role : null,
+    ...(needsPerson ? tool.authority : { role: null, approvals_needed: 0 }),
+    auto_rule: known.autoRule,
     previous_action_id: known.previousId,
     state: needsPerson ? 'pending' : 'approved',
     reason: known.isRepeat ? 'The same call has already succeeded in another run.' : null,
@@ -133,22 +141,29 @@ function admitCall(draft: Draft, run: RunRecord, tool: Tool, call: Call): Refusa
     return refuse('limit_reached', `A run may have at most ${MAX_WAITING_ACTIONS} actions waiting.`);
   }
   // Nobody is asked to approve what could not be paid for now.
-  const admission = seekAdmission(draft, run, { ...tool.cost, tool_calls: '1' });
+  const admission = admitTool(draft, run, tool, '1');
   if (isRefusal(admission)) return admission;
 
-  const action = newAction(draft, run, tool, call, { ...identity, ...history });
+  // A key that has been paid before needs a person, or a large sum could pass as many small ones.
+  const mayUseRule = tool.needsApproval && history.previousId === null;
+  const automatic = mayUseRule ? approveAutomatically(draft, tool, call.arguments) : undefined;
+  const action = newAction(draft, run, tool, call, { ...identity, ...history, autoRule: automatic?.rule ?? null });
   // The call counts at once, which bounds what an agent can put before people. Its cost is held at the claim.
-  const counted = { ...admission, amounts: { tool_calls: '1' } };
-  const count = openHold(draft, counted, { action_id: action.id, due_at_ms: null });
-  endHold(draft, count, { state: 'settled', actual: counted.amounts });
+  const counted = recordSpend(draft, admission.scope, { tool_calls: '1' }, { action_id: action.id });
+  noteObserved(
+    draft,
+    admission.observed.filter(({ problem }) => problem.unit === 'tool_calls'),
+    counted,
+  );
   remember(draft, action);
   emitAction(draft, 'proposed', action, {
-    decision: action.role === null ? 'allow' : 'approve',
+    decision: tool.needsApproval || history.isRepeat ? 'approve' : 'allow',
     role: action.role ?? undefined,
     hash: action.hash,
     arguments: pick(call.arguments, tool.safeFields),
-    policy_version: settingsOf(draft).policy_version,
+    ...policyVersions(draft),
   });
+  if (automatic) emitAction(draft, 'auto_approved', action, automatic);
   return action;
 }
 
@@ -183,5 +198,5 @@ export function propose(draft: Draft, input: Propose, principal: Principal): Ref
 }
 
 /** A repeat that would hand out a claim again is subject to the claim's own rule. */
-export const checkProposalReplay = (draft: Draft, _input: Propose, first: Answer): Refusal | undefined =>
-  first.provider_key === undefined ? undefined : checkClaimIsLive(draft, { action_id: first.id }, first);
+export const replayProposal = (draft: Draft, _input: Propose, first: Answer): Refusable<Answer> =>
+  first.provider_key === undefined ? first : replayClaim(draft, { action_id: first.id }, first);

@@ -1,8 +1,10 @@
 // What policy and code together say about a tool.
-import type { MoneyFields, Stage, ToolPolicy } from '../../api/policy.ts';
+import type { AutoApproval, MoneyFields, Stage, ToolPolicy } from '../../api/policy.ts';
 import type { FieldError } from '../../api/problem.ts';
 import type { JsonObject } from '../../api/values.ts';
+import { type Admission, admit, scopeOfRun } from '../admission.ts';
 import { type Amounts, statedAmounts } from '../amounts.ts';
+import { capsOf, checkToolCaps } from '../caps.ts';
 import type { Draft } from '../draft.ts';
 import { digest } from '../hashing.ts';
 import { argumentErrors } from '../json-schema.ts';
@@ -32,7 +34,8 @@ export interface Tool {
   runsIn: 'bursar' | 'backend';
   stage: Stage;
   needsApproval: boolean;
-  role: string;
+  authority: Authority;
+  autoApprovals: AutoApproval[];
   /** The most that one attempt can use. */
   cost: Amounts;
   schema: JsonObject | undefined;
@@ -47,7 +50,10 @@ export interface Tool {
   definitionHash: string;
 }
 
-const roleOf = (entry: ToolPolicy): string => entry.role ?? 'admin';
+const authorityOf = ({ role = 'admin', approvers = 1 }: ToolPolicy): Authority => ({
+  role,
+  approvals_needed: approvers,
+});
 
 /** Policy may add to what a tool's code demands, and never take from it. */
 function combine(name: string, entry: ToolPolicy, code: ToolCode | undefined): Tool {
@@ -62,7 +68,8 @@ function combine(name: string, entry: ToolPolicy, code: ToolCode | undefined): T
     name,
     runsIn: code ? 'bursar' : 'backend',
     needsApproval: entry.decision === 'approve',
-    role: roleOf(entry),
+    authority: authorityOf(entry),
+    autoApprovals: entry.auto_approve ?? [],
     cost: statedAmounts(entry),
     safeFields: code
       ? (code.safeFields ?? []).filter((field) => entry.safe_fields?.includes(field) ?? true)
@@ -74,6 +81,9 @@ function combine(name: string, entry: ToolPolicy, code: ToolCode | undefined): T
   };
 }
 
+// Hashing a definition on every call would be most of the call's cost.
+const tools = new WeakMap<ToolPolicy, { code: ToolCode | undefined; tool: Tool }>();
+
 export function resolveTool(draft: Draft, run: RunRecord, name: string, code: ToolCode | undefined): Refusable<Tool> {
   const entry = own(currentPolicy(draft).tools, name);
   if (!entry) return refuse('tool_not_allowed', `The tool "${name}" is not listed in policy.`);
@@ -82,7 +92,17 @@ export function resolveTool(draft: Draft, run: RunRecord, name: string, code: To
   if (code && entry.stage && entry.stage !== code.stage) {
     return refuse('stage_mismatch', `Policy wants "${name}" to be ${entry.stage}, but its code is ${code.stage}.`);
   }
-  return combine(name, entry, code);
+  const known = tools.get(entry);
+  if (known?.tool.name === name && known.code === code) return known.tool;
+  const tool = combine(name, entry, code);
+  tools.set(entry, { code, tool });
+  return tool;
+}
+
+/** `calls` is how many tool calls to count: one for a proposal, and none for its claim. */
+export function admitTool(draft: Draft, run: RunRecord, tool: Tool, calls: '0' | '1'): Refusable<Admission> {
+  const scope = scopeOfRun(draft, run);
+  return checkToolCaps(capsOf(draft, scope), tool.name) ?? admit(draft, scope, { ...tool.cost, tool_calls: calls });
 }
 
 export function toolArgumentErrors(tool: Tool, args: JsonObject): FieldError[] {
@@ -94,8 +114,14 @@ export function toolArgumentErrors(tool: Tool, args: JsonObject): FieldError[] {
 export const approvalExpiryMs = (draft: Draft): number =>
   draft.nowMs + (currentPolicy(draft).approval_seconds ?? DEFAULT_APPROVAL_SECONDS) * SECOND_MS;
 
-/** The role that current policy wants for an action that needs a person. */
-export function approvingRole(draft: Draft, action: ActionRecord): string | null {
-  const entry = action.role === null ? undefined : own(currentPolicy(draft).tools, action.tool);
-  return entry ? roleOf(entry) : action.role;
+export interface Authority {
+  role: string;
+  approvals_needed: number;
+}
+
+/** Who current policy wants to approve an action. Undefined for one that needs no person. */
+export function authorityFor(draft: Draft, { tool, role, approvals_needed }: ActionRecord): Authority | undefined {
+  if (role === null) return undefined;
+  const entry = own(currentPolicy(draft).tools, tool);
+  return entry ? authorityOf(entry) : { role, approvals_needed };
 }

@@ -8,7 +8,8 @@ import { type PriceList, type Rates, TOKEN_KINDS, type TokenKind } from './rates
 import { boundCost, parseRate, tierFor, usageCost } from './rates.ts';
 
 export interface ModelCall {
-  policy: Policy;
+  /** Policy's prices. */
+  prices: Policy['prices'];
   model: string;
   serviceTier: string | null;
   atMs: number;
@@ -31,7 +32,7 @@ function policyPrices(price: ModelPrice): PriceList {
 function price(call: ModelCall, tokens: number, cost: (prices: PriceList) => bigint | TokenKind): Refusable<Amounts> {
   const tier = call.serviceTier === null || STANDARD_TIERS.includes(call.serviceTier) ? null : call.serviceTier;
   const entry = tier === null ? call.model : `${call.model}@${tier}`;
-  const override = own(call.policy.prices, entry);
+  const override = own(call.prices, entry);
   const prices = override ? policyPrices(override) : builtInPrices(call.model, tier, call.atMs);
   if (!prices) return refuse('not_priced', `The model "${entry}" has no known price. Add it to the policy's prices.`);
   const usd = cost(prices);
@@ -45,3 +46,9 @@ export const priceBound = (call: ModelCall, inputTokens: number, maxOutputTokens
 
 export const priceUsage = (call: ModelCall, usage: Usage): Refusable<Amounts> =>
   price(call, usage.input_tokens + usage.output_tokens, (prices) => usageCost(prices, usage));
+
+/** Policy's prices for a model at every service tier. A reservation keeps them, so that it can always be settled. */
+export function overridesFor({ prices = {} }: Policy, model: string): NonNullable<Policy['prices']> | null {
+  const entries = Object.entries(prices).filter(([name]) => name === model || name.startsWith(`${model}@`));
+  return entries.length > 0 ? Object.fromEntries(entries) : null;
+}

@@ -20,6 +20,8 @@ create table bursar.settings (
   time_zone text not null,
   policy_version integer not null,
   budget_names json not null,
+  budget_controls json not null,
+  frozen json,
   created_at_ms bigint not null
 );
 
@@ -54,7 +56,9 @@ create table bursar.budgets (
   limit_amount text not null,
   period text not null,
   match_labels json not null,
-  each_label text
+  each_label text,
+  mode text not null,
+  thresholds json not null
 );
 
 create table bursar.balances (
@@ -64,9 +68,9 @@ create table bursar.balances (
   in_flight integer not null check (in_flight >= 0)
 ) with (fillfactor = 70);
 
-create table bursar.operations (
+create table bursar.counters (
   ${KEY},
-  attempts integer not null
+  count integer not null
 );
 
 create table bursar.agent_runs (
@@ -102,9 +106,11 @@ create table bursar.agent_usage (
   balance_ids json not null,
   model text,
   service_tier text,
-  policy_version integer not null,
+  prices json,
+  cycles json,
   provider_request_id text,
   created_at_ms bigint not null,
+  finalized_at_ms bigint,
   due_at_ms bigint
 );
 create index on bursar.agent_usage (tenant_id, run_id, id) where run_id is not null;
@@ -125,6 +131,8 @@ create table bursar.agent_actions (
   resources jsonb not null,
   initiator text,
   role text,
+  approvals_needed integer not null,
+  auto_rule text,
   previous_action_id text,
   state text not null,
   reason text,
@@ -199,7 +207,7 @@ create trigger immutable before update on bursar.agent_approvals
 create trigger immutable before update on bursar.policies
   for each statement execute function bursar.refuse_change();
 create trigger immutable_proposal before update of tenant_id, id, run_id, root_run_id, tool, runs_in, stage, hash,
-  definition_hash, call_hash, business_key, resources, initiator on bursar.agent_actions
+  definition_hash, call_hash, business_key, resources, initiator, auto_rule on bursar.agent_actions
   for each statement execute function bursar.refuse_change();
 create trigger immutable_proposal before update on bursar.payloads
   for each row when (old.id like '%/proposal') execute function bursar.refuse_change();
@@ -238,6 +246,17 @@ begin
       name, 'bursar.tenant');
   end loop;
 end $$;
+
+-- What every tenant inherits is kept under an id that no tenant can have. It starts with $10 a day.
+insert into bursar.tenants values ('_platform', gen_random_uuid(), 0, encode(sha256('_platform'), 'hex'));
+insert into bursar.settings values ('_platform', 'current', 'UTC', 1, '["daily"]', '{}', null, 0);
+insert into bursar.policies values ('_platform', '1', '{}', 0);
+insert into bursar.budgets values ('_platform', 'daily', 'usd', '1000000000', 'day', '{}', null, 'enforce', '[50, 80, 95]');
+create policy inherited on bursar.tenants for select to bursar_reader using (tenant_id = '_platform');
+create policy inherited on bursar.settings for select to bursar_reader using (tenant_id = '_platform');
+create policy inherited on bursar.policies for select to bursar_reader using (tenant_id = '_platform');
+create policy inherited on bursar.budgets for select to bursar_reader using (tenant_id = '_platform');
+create policy inherited on bursar.credentials for select to bursar_reader using (tenant_id = '_platform');
 
 revoke update on bursar.agent_events, bursar.agent_approvals, bursar.policies, bursar.receipts from bursar_writer;
 `;

@@ -1,11 +1,12 @@
 import { Ajv2020 } from 'ajv/dist/2020.js';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, expect, test } from 'vitest';
 import { createClient } from '../../src/client/index.ts';
 import { useBursar } from '../helpers/bursar.ts';
+import { suite } from '../helpers/databases.ts';
 import { freePort } from '../helpers/programs.ts';
 import { ADMIN_TOKEN, key, refusal } from '../helpers/tenants.ts';
 
-describe('HTTP', () => {
+suite('HTTP', () => {
   const bursar = useBursar();
   let tenant;
   beforeAll(async () => void (tenant = await bursar.tenant()));

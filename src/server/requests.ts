@@ -1,0 +1,30 @@
+// What every door reads from an HTTP request.
+import type { FastifyRequest } from 'fastify';
+import { type Route, hasBody, pathParameters } from '../api/routes.ts';
+import { type Refusable, invalid } from '../core/refusal.ts';
+import { UNKNOWN_FIELD } from '../core/validation.ts';
+
+const TRACEPARENT = /^00-(?!0{32})([\da-f]{32})-(?!0{16})[\da-f]{16}-[\da-f]{2}$/;
+
+export const headerOf = (request: FastifyRequest, name: string): string | undefined =>
+  request.headers[name] as string | undefined;
+
+export function traceparentOf(request: FastifyRequest): string | undefined {
+  const header = headerOf(request, 'traceparent');
+  return header ? TRACEPARENT.exec(header)?.[1] : undefined;
+}
+
+/** Makes the function that joins a route's path parameters with its body or query. */
+export function fieldsReader(route: Route): (request: FastifyRequest) => Refusable<object> {
+  const parameters = pathParameters(route);
+  return ({ body, query, params }) => {
+    // A PUT replaces, so a body that went missing must not read as an empty one.
+    const given = body === undefined && route.method === 'POST' ? {} : body;
+    const fields = hasBody(route) ? given : { ...(query as object) };
+    if (typeof fields !== 'object' || fields === null || Array.isArray(fields)) {
+      return invalid('body', 'must be a JSON object');
+    }
+    const repeated = parameters.find((parameter) => Object.hasOwn(fields, parameter));
+    return repeated ? invalid(repeated, UNKNOWN_FIELD) : Object.assign(fields, params);
+  };
+}
