@@ -53,34 +53,41 @@ export function limitOf(draft: Draft, budget: BudgetRecord, value: string): bigi
   return limit;
 }
 
-const currentSpan = (draft: Draft, budget: BudgetRecord): Span =>
-  windowAt(budget.period, settingsOf(draft).time_zone, draft.nowMs);
+// Building an id, and hashing it as a key, costs more than the admission test itself.
+const latestPeriods = new WeakMap<BudgetRecord, { span: Span; totalId: string }>();
 
-/** The limit is no part of a balance's id, so changing one keeps its balance. */
-export const totalBalanceId = (draft: Draft, budget: BudgetRecord): string =>
-  `${budget.id}/${budget.period}/${currentSpan(draft, budget).startMs}`;
+function currentPeriod(draft: Draft, budget: BudgetRecord): { span: Span; totalId: string } {
+  const span = windowAt(budget.period, settingsOf(draft).time_zone, draft.nowMs);
+  const latest = latestPeriods.get(budget);
+  if (latest?.span === span) return latest;
+  // The limit is no part of a balance's id, so changing one keeps its balance.
+  const period = { span, totalId: `${budget.id}/${budget.period}/${span.startMs}` };
+  latestPeriods.set(budget, period);
+  return period;
+}
+
+export const totalBalanceId = (draft: Draft, budget: BudgetRecord): string => currentPeriod(draft, budget).totalId;
 
 /** `value` is that of the budget's `each` label, and empty for the calls that lack it. */
 export function allowanceOf(draft: Draft, budget: BudgetRecord, value: string): Allowance {
-  const total = totalBalanceId(draft, budget);
+  const { span, totalId: total } = currentPeriod(draft, budget);
   return {
     name: budget.id,
     unit: budget.unit,
     limit: limitOf(draft, budget, value),
     balanceId: budget.each_label === null ? total : `${total}/${budget.each_label}/${value}`,
-    resetsAtMs: currentSpan(draft, budget).endMs,
+    resetsAtMs: span.endMs,
     isObserved: budget.mode === 'observe',
   };
 }
 
+const BUDGET_BALANCE_ID = /^([^/]+)\/(\w+)\/\d+(?:\/([^/]+)\/(.*))?$/s;
+
 /** The budget whose limit a balance counts against. Undefined for a run's balance or the sum over an `each`. */
 export function budgetOfBalance(draft: Draft, balanceId: string): { budget: BudgetRecord; value: string } | undefined {
-  if (!balanceId.includes('/')) return undefined;
-  const [name = '', period, , label = null, ...value] = balanceId.split('/');
-  const budget = findBudget(draft, name);
-  return budget && budget.period === period && budget.each_label === label
-    ? { budget, value: value.join('/') }
-    : undefined;
+  const [, name, period, label = null, value = ''] = BUDGET_BALANCE_ID.exec(balanceId) ?? [];
+  const budget = name === undefined ? undefined : findBudget(draft, name);
+  return budget && budget.period === period && budget.each_label === label ? { budget, value } : undefined;
 }
 
 function matches(budget: BudgetRecord, labels: Labels): boolean {
@@ -123,6 +130,6 @@ export function budgetView(draft: Draft, budget: BudgetRecord): Budget {
         value,
         until: toTimestamp(until_ms),
       })),
-    resets_at: toOptionalTimestamp(currentSpan(draft, budget).endMs),
+    resets_at: toOptionalTimestamp(currentPeriod(draft, budget).span.endMs),
   };
 }

@@ -31,11 +31,11 @@ export interface Subject {
   action_id?: string | null;
 }
 
-export type Changes = { [T in Table]?: Map<string, Records[T]> };
+export type Changes = Map<Table, Map<string, Records[Table]>>;
 
 /** One command's view of the state: it reads its own writes, and changes nothing until it is applied. */
 export class Draft {
-  readonly changes: Changes = {};
+  readonly changes: Changes = new Map();
   readonly events: NewEvent[] = [];
   readonly jobs: Job[] = [];
   readonly tenantId: string;
@@ -56,7 +56,7 @@ export class Draft {
   }
 
   #peek<T extends Table>(table: T, id: string): Records[T] | null | undefined {
-    return this.changes[table]?.get(id) ?? this.#state.get(table, id);
+    return (this.changes.get(table)?.get(id) as Records[T] | undefined) ?? this.#state.get(table, id);
   }
 
   /** Asks for many records at once, where reading them in turn would load them one by one. */
@@ -84,8 +84,8 @@ export class Draft {
   }
 
   put<T extends Table>(table: T, record: Records[T]): Records[T] {
-    const changed = (this.changes[table] ??= new Map()) as Map<string, Records[T]>;
-    changed.set(record.id, record);
+    const changed = this.changes.get(table) ?? new Map<string, Records[Table]>();
+    this.changes.set(table, changed.set(record.id, record));
     return record;
   }
 

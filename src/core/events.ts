@@ -14,8 +14,12 @@ export const chainStart = (tenantId: string): ChainHead => ({ seq: 0, hash: sha2
 
 export function appendEvent(head: ChainHead, at: string, event: NewEvent): Event {
   const { type, actor, run_id, action_id, data } = event;
-  const body = { seq: head.seq + 1, at, type, actor, run_id, action_id, data };
-  return Object.assign(body, { hash: sha256(head.hash + canonical(body)) });
+  const seq = head.seq + 1;
+  // The fields are in canonical order already, which spares sorting them for every event.
+  const before = JSON.stringify({ action_id, actor, at }).slice(0, -1);
+  const after = JSON.stringify({ run_id, seq, type }).slice(1);
+  const hash = sha256(`${head.hash}${before},"data":${canonical(data)},${after}`);
+  return { seq, at, type, actor, run_id, action_id, data, hash };
 }
 
 /** Checks a tenant's events from the first. Returns the seq of the first one that is altered or missing. */

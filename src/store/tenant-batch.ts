@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { type Command, type Decision, decide } from '../core/decide.ts';
 import { type Environment, NotLoaded, type State } from '../core/draft.ts';
 import { type ChainHead, appendEvent, chainStart } from '../core/events.ts';
-import type { Job, Key, Records, Table } from '../core/records.ts';
+import type { Job, Key, Records, ReservationRecord, Table } from '../core/records.ts';
 import { toTimestamp } from '../core/time.ts';
 import type { RecordSet } from './record-set.ts';
 import type { TenantRow, Writes } from './write.ts';
@@ -64,7 +64,7 @@ export class TenantBatch implements State {
     this.#guessedNewKey = false;
     const decision = decide(this, command, environment);
     // With no receipt to write, nothing would catch a wrong guess.
-    if (this.#guessedNewKey && command.receipt && !decision.changes.receipts) {
+    if (this.#guessedNewKey && command.receipt && !decision.changes.has('receipts')) {
       throw new NotLoaded([{ table: 'receipts', id: command.receipt.id }]);
     }
     return decision;
@@ -73,14 +73,15 @@ export class TenantBatch implements State {
   #apply({ result, changes, events, jobs }: Decision, at: string): unknown {
     const tenant_id = this.records.tenantId;
     for (const event of events) {
-      const chained = Object.assign(appendEvent(this.#head, at, event), { tenant_id });
+      const chained = appendEvent(this.#head, at, event) as Writes['events'][number];
+      chained.tenant_id = tenant_id;
       this.#events.push(chained);
       this.#head = chained;
     }
-    for (const table of Object.keys(changes) as Table[]) {
+    for (const [table, records] of changes) {
       const changed = this.#changed.get(table) ?? new Map<string, object>();
       this.#changed.set(table, changed);
-      for (const record of (changes[table] as Map<string, Records[Table]>).values()) {
+      for (const record of records.values()) {
         this.records.set(table, record.id, record);
         changed.set(record.id, record);
       }
@@ -100,6 +101,10 @@ export class TenantBatch implements State {
       const rows = writes.records.get(table) ?? [];
       writes.records.set(table, rows);
       for (const record of changed.values()) rows.push(record);
+    }
+    // Most of what a busy tenant writes, and hardly ever read again.
+    for (const [id, reservation] of this.#changed.get('reservations') ?? []) {
+      if ((reservation as ReservationRecord).state === 'settled') this.records.forget('reservations', id);
     }
   }
 }

@@ -8,11 +8,12 @@ import type { Job } from '../core/records.ts';
 import { type Database, sqlState } from './database.ts';
 import { environmentAt } from './ids.ts';
 import { load } from './load.ts';
+import { pipelineOn } from './pipeline.ts';
 import type { PlatformCache } from './platform-cache.ts';
 import { RecordSet } from './record-set.ts';
 import { type Entry, TenantBatch } from './tenant-batch.ts';
 import type { Vault } from './vault.ts';
-import { CLOCK_TOLERANCE_MS, type TenantRow, type Writes, write } from './write.ts';
+import { CLOCK_TOLERANCE_MS, type TenantRow, type Writes, encode, write } from './write.ts';
 
 export interface Storage {
   database: Database;
@@ -46,6 +47,12 @@ const LOCK = 'select * from bursar.tenants where tenant_id = any($1) for no key 
 const UNIQUE_VIOLATION = '23505';
 const SERIALIZATION_FAILURE = '40001';
 
+/** A key that was not new, or a rival's write that a stricter isolation level reports as an error. */
+function falseIfOutdated(error: unknown): false {
+  if ([UNIQUE_VIOLATION, SERIALIZATION_FAILURE].includes(sqlState(error))) return false;
+  throw error;
+}
+
 /** What this process last saw of a tenant. */
 interface Memory {
   row: TenantRow;
@@ -54,9 +61,21 @@ interface Memory {
   isUndisturbed: boolean;
 }
 
+interface Gathered {
+  parameters: unknown[];
+  jobs: Job[];
+}
+
+function gather(parts: TenantBatch[], vault: Vault, assumed: Writes['assumed']): Gathered {
+  const writes: Writes = { seen: [], assumed, tenants: [], events: [], records: new Map() };
+  for (const part of parts) part.addWritesTo(writes);
+  return { parameters: encode(writes, vault), jobs: parts.flatMap((part) => part.jobs) };
+}
+
 export class Transactor {
   readonly #storage: Storage;
   readonly #jobs: JobSink;
+  readonly #pipeline: Sql;
   readonly #memories = new LRUCache<string, Memory>({
     maxSize: MAX_REMEMBERED,
     maxEntrySize: MAX_REMEMBERED_PER_TENANT,
@@ -66,11 +85,17 @@ export class Transactor {
   constructor(storage: Storage, jobs: JobSink) {
     this.#storage = storage;
     this.#jobs = jobs;
+    this.#pipeline = pipelineOn(storage.database);
+  }
+
+  /** Whether a tenant's next batch can be decided now, even while its last one is being written. */
+  canDecideAhead(tenantId: string): boolean {
+    return this.#memories.peek(tenantId)?.isUndisturbed === true;
   }
 
   /** Sets each entry's outcome. Unless told to wait, it leaves out the tenants that it cannot lock at once. */
   async run(batch: Batch, waitForLocks: boolean): Promise<void> {
-    // Until the commit is confirmed, what the batch does to these records may not be true.
+    // Taken out, since the batch changes these records as it decides.
     const memories = new Map<string, Memory>();
     for (const tenantId of batch.keys()) {
       const memory = this.#memories.get(tenantId);
@@ -78,7 +103,7 @@ export class Transactor {
       this.#memories.delete(tenantId);
     }
     if (memories.size === batch.size && [...memories.values()].every(({ isUndisturbed }) => isUndisturbed)) {
-      if (await this.#runFromMemory(batch, memories)) return;
+      if (await this.#runFromMemory(batch, memories).catch(falseIfOutdated)) return;
       memories.clear();
       for (const entries of batch.values()) for (const entry of entries) entry.outcome = undefined;
     }
@@ -87,25 +112,27 @@ export class Transactor {
 
   /** Decides first, and locks only to write: one round trip. False if that turns out to have been wrong. */
   async #runFromMemory(batch: Batch, memories: Map<string, Memory>): Promise<boolean> {
-    const { database, clock } = this.#storage;
+    const { vault, clock } = this.#storage;
     const parts = [...memories].map(([id, { records, row }]) => new TenantBatch(records, row, batch.get(id) ?? []));
     const nowMs = (clock ?? Date.now)();
     // A tenant is remembered only after a batch under its lock, which reads the platform.
     const platform = this.#storage.platform.latest as Platform;
-    const attempt = async (sql: Sql): Promise<boolean> => {
-      await this.#decideAll(sql, parts, environmentAt(nowMs, platform));
-      const hasJobs = parts.some(({ jobs }) => jobs.length > 0);
-      if (hasJobs) await sql(BEGIN);
-      return this.#commit(
-        sql,
-        parts,
-        { nowMs: clock ? undefined : nowMs, platformRevision: platform.revision },
-        hasJobs,
-      );
-    };
-    const isWritten = await database.connect(attempt).catch((error: unknown) => {
-      if ([UNIQUE_VIOLATION, SERIALIZATION_FAILURE].includes(sqlState(error))) return false;
-      throw error;
+    await this.#decideAll(this.#pipeline, parts, environmentAt(nowMs, platform));
+    const writes = gather(parts, vault, { nowMs: clock ? undefined : nowMs, platformRevision: platform.revision });
+    if (writes.jobs.length > 0) return this.#writeWithJobs(parts, writes);
+
+    // The next batch may build on this one at once. If this one fails, so does that: its revision will not be there.
+    const writing = write(this.#pipeline, writes.parameters);
+    for (const part of parts) this.#remember(part, true);
+    if (!(await writing.catch(() => false))) for (const tenantId of batch.keys()) this.#memories.delete(tenantId);
+    return writing;
+  }
+
+  /** Jobs need a transaction around the write, and so a connection of their own. */
+  async #writeWithJobs(parts: TenantBatch[], writes: Gathered): Promise<boolean> {
+    const isWritten = await this.#storage.database.connect(async (sql) => {
+      await sql(BEGIN);
+      return this.#commit(sql, writes);
     });
     if (isWritten) for (const part of parts) this.#remember(part, true);
     return isWritten;
@@ -141,7 +168,7 @@ export class Transactor {
     }
     const platform = await this.#storage.platform.at(sql, loaded.platformRevision);
     await this.#decideAll(sql, [...parts.keys()], environmentAt(clock?.() ?? loaded.nowMs, platform));
-    const isWritten = await this.#commit(sql, [...parts.keys()], {}, true);
+    const isWritten = await this.#commit(sql, gather([...parts.keys()], vault, {}));
     if (!isWritten) throw new Error('A tenant changed while it was locked.');
     for (const [part, isUndisturbed] of parts) this.#remember(part, isUndisturbed);
   }
@@ -157,18 +184,10 @@ export class Transactor {
     }
   }
 
-  async #commit(
-    sql: Sql,
-    parts: TenantBatch[],
-    assumed: Writes['assumed'],
-    isInTransaction: boolean,
-  ): Promise<boolean> {
-    const writes: Writes = { seen: [], assumed, tenants: [], events: [], records: new Map() };
-    for (const part of parts) part.addWritesTo(writes);
-    const jobs = parts.flatMap((part) => part.jobs);
-    const writing = write(sql, this.#storage.vault, writes);
+  async #commit(sql: Sql, { parameters, jobs }: Gathered): Promise<boolean> {
+    const writing = write(sql, parameters);
     if (jobs.length > 0 && (await writing)) await this.#jobs.insert(sql, jobs);
-    const [isWritten] = await Promise.all([writing, isInTransaction && sql('commit')]);
+    const [isWritten] = await Promise.all([writing, sql('commit')]);
     if (isWritten && jobs.length > 0) this.#jobs.committed(jobs);
     return isWritten;
   }

@@ -87,18 +87,15 @@ export function installWriteFunction(database: Database): Promise<void> {
 
 const toParameter = (rows: object[] | undefined): string | null => (rows?.length ? JSON.stringify(rows) : null);
 
+export function encode({ seen, assumed, tenants, events, records }: Writes, vault: Vault): unknown[] {
+  const rowsOf = (table: Table): object[] | undefined =>
+    table === 'payloads' ? records.get(table)?.map((row) => vault.seal(row as PayloadRecord)) : records.get(table);
+  const tables = [tenants, events, ...TABLE_NAMES.map(rowsOf)].map(toParameter);
+  return [JSON.stringify(seen), assumed.nowMs ?? null, assumed.platformRevision ?? null, ...tables];
+}
+
 /** False, having written nothing, if a tenant is locked or was written by someone else, or an assumption was wrong. */
-export async function write(sql: Sql, vault: Vault, writes: Writes): Promise<boolean> {
-  const rowsOf = (table: Table): object[] | undefined => {
-    const rows = writes.records.get(table);
-    return table === 'payloads' ? rows?.map((row) => vault.seal(row as PayloadRecord)) : rows;
-  };
-  const tables = [writes.tenants, writes.events, ...TABLE_NAMES.map(rowsOf)].map(toParameter);
-  const [row] = await sql<{ written: boolean }>(CALL, [
-    JSON.stringify(writes.seen),
-    writes.assumed.nowMs ?? null,
-    writes.assumed.platformRevision ?? null,
-    ...tables,
-  ]);
+export async function write(sql: Sql, encoded: unknown[]): Promise<boolean> {
+  const [row] = await sql<{ written: boolean }>(CALL, encoded);
   return row?.written === true;
 }

@@ -11,6 +11,8 @@ import type { Transactor } from './transaction.ts';
 
 export const MAX_QUEUED_PER_TENANT = 5000;
 const MAX_BATCH = 512;
+/** Below this, a batch's fixed cost is more than overlapping it gains. */
+const MIN_SPLIT_SIZE = 16;
 /** Transactions over any tenants that are free, and transactions that each wait for one tenant's lock. */
 const MAX_LANES = { free: 2, waiting: 4 };
 const MAX_WAIT_MS = 20 * SECOND_MS;
@@ -34,6 +36,9 @@ interface TenantQueue {
   tenantId: string;
   waiters: Waiter[];
   lane: keyof typeof MAX_LANES;
+  /** How many of its batches are under way, and the size of the latest. */
+  underWay: number;
+  latestSize: number;
 }
 
 type Taken = Map<TenantQueue, Waiter[]>;
@@ -42,7 +47,7 @@ export class Writer {
   readonly #transactor: Transactor;
   readonly #log: Logger;
   readonly #queues = new Map<string, TenantQueue>();
-  /** Queues that have work and no transaction under way, longest waiting first. */
+  /** Queues whose next batch can start, longest waiting first. */
   readonly #ready = { free: new Set<TenantQueue>(), waiting: new Set<TenantQueue>() };
   readonly #busy = { free: new Set<Promise<void>>(), waiting: new Set<Promise<void>>() };
   #isScheduled = false;
@@ -56,20 +61,31 @@ export class Writer {
   submit<Name extends CommandName>(command: Command<Name>): Promise<Refusable<CommandResult<Name>>> {
     if (this.#isClosed) return Promise.resolve(unavailable('Bursar is shutting down.'));
     const { tenantId } = command;
-    let queue = this.#queues.get(tenantId);
-    if (!queue) {
-      queue = { tenantId, waiters: [], lane: 'free' };
-      this.#queues.set(tenantId, queue);
-      this.#ready.free.add(queue);
-      this.#schedule();
-    }
-    const { waiters } = queue;
-    if (waiters.length >= MAX_QUEUED_PER_TENANT * (RULES[command.name].brake ? 2 : 1)) {
+    const queue = this.#queues.get(tenantId) ?? { tenantId, waiters: [], lane: 'free', underWay: 0, latestSize: 0 };
+    if (queue.waiters.length >= MAX_QUEUED_PER_TENANT * (RULES[command.name].brake ? 2 : 1)) {
       return Promise.resolve(unavailable('This tenant has too many calls waiting.'));
     }
     return new Promise((resolve, reject) => {
-      waiters.push({ command, outcome: undefined, queuedAtMs: Date.now(), suspect: false, resolve, reject });
+      queue.waiters.push({ command, outcome: undefined, queuedAtMs: Date.now(), suspect: false, resolve, reject });
+      this.#queues.set(tenantId, queue);
+      this.#offer(queue);
     });
+  }
+
+  /** A tenant's next batch is decided while its last is being written, so that neither this process nor the database idles. */
+  #offer(queue: TenantQueue): void {
+    const { tenantId, waiters, lane, underWay, latestSize } = queue;
+    const mayOverlap = underWay === 1 && waiters.length >= latestSize / 2 && this.#transactor.canDecideAhead(tenantId);
+    if (waiters.length === 0 || (underWay > 0 && !mayOverlap)) return;
+    this.#ready[lane].add(queue);
+    this.#schedule();
+  }
+
+  /** Overlapping batches are kept alike in size: a small one would finish long before a large one is ready. */
+  #nextSize({ tenantId, waiters, latestSize }: TenantQueue): number {
+    if (waiters[0]?.suspect) return 1;
+    if (waiters.length <= MIN_SPLIT_SIZE || !this.#transactor.canDecideAhead(tenantId)) return waiters.length;
+    return Math.max(MIN_SPLIT_SIZE, Math.ceil((latestSize + waiters.length) / 2));
   }
 
   /** Answers what is queued, and refuses anything new. */
@@ -109,9 +125,12 @@ export class Writer {
     let room = MAX_BATCH;
     for (const queue of this.#ready[lane]) {
       this.#ready[lane].delete(queue);
-      const waiters = queue.waiters.splice(0, queue.waiters[0]?.suspect ? 1 : room);
+      const waiters = queue.waiters.splice(0, Math.min(room, this.#nextSize(queue)));
       taken.set(queue, waiters);
+      queue.underWay += 1;
+      queue.latestSize = waiters.length;
       room -= waiters.length;
+
       if (room === 0 || lane === 'waiting') break;
     }
     return taken;
@@ -119,10 +138,12 @@ export class Writer {
 
   async #run(taken: Taken, waitForLocks: boolean): Promise<void> {
     try {
-      await this.#transactor.run(
+      const running = this.#transactor.run(
         new Map([...taken].map(([{ tenantId }, waiters]) => [tenantId, waiters])),
         waitForLocks,
       );
+      for (const queue of taken.keys()) if (queue.waiters.length > 0) setImmediate(() => this.#offer(queue));
+      await running;
     } catch (error) {
       this.#blame([...taken.values()].flat(), error);
     }
@@ -130,10 +151,12 @@ export class Writer {
       const unanswered = waiters.filter((waiter) => !this.#answer(waiter));
       if (unanswered.length > 0) {
         queue.waiters.unshift(...unanswered);
+        this.#ready.free.delete(queue);
         queue.lane = 'waiting';
       }
-      if (queue.waiters.length > 0) this.#ready[queue.lane].add(queue);
-      else this.#queues.delete(queue.tenantId);
+      queue.underWay -= 1;
+      if (queue.underWay === 0 && queue.waiters.length === 0) this.#queues.delete(queue.tenantId);
+      this.#offer(queue);
     }
   }
 

@@ -1,3 +1,5 @@
+import { createHash } from 'node:crypto';
+import canonicalize from 'canonicalize';
 import { expect, test } from 'vitest';
 import { findChainBreak } from '../../src/core/events.ts';
 import { useBursar } from '../helpers/bursar.ts';
@@ -45,6 +47,12 @@ suite('evidence', () => {
       cursor = page.next_cursor;
     }
     expect(events.length).toBeGreaterThan(14);
+    const [previous, { hash, ...body }] = events.slice(-3);
+    expect(
+      createHash('sha256')
+        .update(previous.hash + canonicalize(body))
+        .digest('hex'),
+    ).toBe(hash);
     expect(findChainBreak(tenant.id, events)).toBeUndefined();
     expect(findChainBreak(tenant.id, events.with(5, { ...events[5], actor: 'system' }))).toBe(6);
     expect(findChainBreak(tenant.id, events.toSpliced(8, 1))).toBe(9);
