@@ -14,11 +14,16 @@ export interface Entry {
   outcome?: { result: unknown } | { error: unknown };
 }
 
+/** What one batch reads of these, the next is likely to read too. */
+const LASTING_TABLES: Table[] = ['members', 'policies', 'budgets', 'balances', 'runs'];
+
 export class TenantBatch implements State {
   readonly records: RecordSet;
   readonly jobs: Job[] = [];
   /** Undefined for a tenant that does not exist. Nothing is locked then, so nothing may be loaded. */
   row: TenantRow | undefined;
+  /** When set, collects the lasting records that the commands read. */
+  keysRead: Key[] | undefined;
   #undecided: Entry[];
   #head: ChainHead;
   #guessedNewKey = false;
@@ -34,6 +39,7 @@ export class TenantBatch implements State {
 
   get<T extends Table>(table: T, id: string): Records[T] | null | undefined {
     const record = this.records.get(table, id);
+    if (record && this.keysRead && LASTING_TABLES.includes(table)) this.keysRead.push({ table, id });
     if (record !== undefined) return record;
     if (!this.row) return null;
     // An idempotency key is nearly always new. If it is not, its receipt's primary key refuses the write.

@@ -4,7 +4,7 @@ import type { Sql } from '../api/definitions.ts';
 import { needs } from '../core/decide.ts';
 import type { Environment } from '../core/draft.ts';
 import type { Platform } from '../core/platform.ts';
-import type { Job } from '../core/records.ts';
+import type { Job, Key } from '../core/records.ts';
 import { type Database, sqlState } from './database.ts';
 import { environmentAt } from './ids.ts';
 import { load } from './load.ts';
@@ -59,6 +59,8 @@ interface Memory {
   records: RecordSet;
   /** The last look found no other process writing, and the clocks in agreement. */
   isUndisturbed: boolean;
+  /** Loaded at once when the records are likely to be out of date, since each later round holds the lock longer. */
+  likelyKeys: Key[];
 }
 
 interface Gathered {
@@ -146,7 +148,7 @@ export class Transactor {
     });
     const wanted = tenants.map(({ tenantId, keys, memory }) => ({
       tenantId,
-      keys: memory?.isUndisturbed ? memory.records.lacking(keys) : keys,
+      keys: memory?.isUndisturbed ? memory.records.lacking(keys) : [...keys, ...(memory?.likelyKeys ?? [])],
     }));
     // The load is a statement of its own after the lock, or it would read from before the wait.
     const [, rows, loaded] = await Promise.all([
@@ -164,7 +166,9 @@ export class Transactor {
       const isCurrent = memory !== undefined && memory.row.revision === row?.revision;
       const records = isCurrent ? memory.records : new RecordSet(tenantId);
       if (row) loaded.addTo(records);
-      parts.set(new TenantBatch(records, row, entries), isCurrent && clocksAgree);
+      const part = new TenantBatch(records, row, entries);
+      if (!isCurrent) part.keysRead = [];
+      parts.set(part, isCurrent && clocksAgree);
     }
     const platform = await this.#storage.platform.at(sql, loaded.platformRevision);
     await this.#decideAll(sql, [...parts.keys()], environmentAt(clock?.() ?? loaded.nowMs, platform));
@@ -192,8 +196,8 @@ export class Transactor {
     return isWritten;
   }
 
-  #remember({ records, row }: TenantBatch, isUndisturbed: boolean): void {
+  #remember({ records, row, keysRead = [] }: TenantBatch, isUndisturbed: boolean): void {
     records.dropTransient();
-    if (row) this.#memories.set(records.tenantId, { row, records, isUndisturbed });
+    if (row) this.#memories.set(records.tenantId, { row, records, isUndisturbed, likelyKeys: keysRead });
   }
 }

@@ -1,0 +1,100 @@
+// Servers and tenants for the benchmarks, all on loopback.
+import { spawn } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import pg from 'pg';
+import { createClient } from '../src/client/index.ts';
+import { findPostgres, startPostgres } from '../test/helpers/programs.ts';
+
+const [adminToken, secret] = [randomBytes(24).toString('hex'), randomBytes(24).toString('hex')];
+const stops = [];
+process.on('exit', () => stops.toReversed().forEach((stop) => stop()));
+process.on('SIGINT', () => process.exit(130));
+
+async function newDatabase() {
+  const bin = findPostgres();
+  if (!bin) throw new Error('The benchmarks need PostgreSQL: put pg_config or initdb on PATH.');
+  const cluster = await startPostgres(bin);
+  stops.push(() => cluster.stop());
+  return cluster.url;
+}
+
+async function startServer(args, databaseUrl) {
+  const env = {
+    ...process.env,
+    PORT: '0',
+    HOST: '127.0.0.1',
+    DATABASE_URL: databaseUrl,
+    BURSAR_ADMIN_TOKEN: adminToken,
+    BURSAR_SECRET: secret,
+  };
+  const child = spawn(process.execPath, args, { env, stdio: ['ignore', 'pipe', 'inherit'] });
+  stops.push(() => child.kill('SIGKILL'));
+  return /http:\S+/.exec(await once(child.stdout, 'data'))[0];
+}
+
+export const startBaseline = async () => startServer(['bench/baseline.mjs'], await newDatabase());
+
+const POLICY = {
+  limits: { usd: '1000', tool_calls: null, active_seconds: null },
+  tools: {
+    lookup: {
+      decision: 'allow',
+      usd: '0.000007',
+      schema: { type: 'object', properties: { order_id: { type: 'string' } } },
+    },
+  },
+};
+
+/** A cluster of its own, and two Bursar processes on it. */
+export async function deploy() {
+  const databaseUrl = await newDatabase();
+  const serve = () => startServer(['dist/cli/main.js', 'serve'], databaseUrl);
+  const urls = [await serve(), await serve()];
+  const admin = createClient({ url: urls[0], token: adminToken });
+  const roomy = { unit: 'usd', limit: '1000', window: 'total' };
+  await admin.putDefaultPolicy(POLICY);
+  await admin.putDefaultBudget({ ...roomy, name: 'daily', window: 'day' });
+  await admin.putDefaultBudget({ ...roomy, name: 'workspace', match: { workspace: 'w' } });
+  const { token } = await admin.createPlatformKey();
+  const backendOf = (tenant) => createClient({ url: urls[0], token, tenant });
+
+  return {
+    urls,
+    /** A new tenant, with a caller for each of its runs. A third budget is the run's own, or the agent's on Cycles. */
+    async addTenant(tenant, runs, pair) {
+      await admin.createTenant({ id: tenant });
+      if (pair === 'cycles') await admin.putBudget({ ...roomy, tenant, name: 'agents', each: 'agent' });
+      const start = async (_, index) => {
+        const agent = `agent${index}`;
+        return {
+          token,
+          tenant,
+          agent,
+          runId: (await backendOf(tenant).startRun({ agent, labels: { workspace: 'w' } })).id,
+        };
+      };
+      return Promise.all(Array.from({ length: runs }, start));
+    },
+    books: async (tenant) => (await backendOf(tenant).listBudgets()).items.find(({ name }) => name === 'workspace'),
+    async sql(statements) {
+      const client = new pg.Client(databaseUrl);
+      await client.connect();
+      await client.query(statements).finally(() => client.end());
+    },
+  };
+}
+
+/** Gives a tenant a past, by copying its rows under older ids. The copies are bulk: they are in no balance or chain. */
+export const addHistory = (deployment, tenant, reservations) => {
+  const copy = (table, perReservation, changes, where = 'true') => `
+    insert into bursar.${table} select copy.*
+    from (select * from bursar.${table} where tenant_id = '${tenant}' and ${where} limit 64) sample,
+      generate_series(1, ${(reservations * perReservation) / 64}) n,
+      jsonb_populate_record(row(sample.*)::bursar.${table}, jsonb_build_object(${changes})) copy;`;
+  return deployment.sql(`
+    ${copy('agent_usage', 1, `'id', 'res_00' || lpad(to_hex(n), 10, '0') || right(sample.id, 16)`, `state = 'settled'`)}
+    ${copy('receipts', 1, `'id', md5(sample.id || n)`, 'answer is not null')}
+    ${copy('agent_events', 2, `'seq', -(n * 1000000::bigint + sample.seq)`, `type like 'reservation.%'`)}
+    analyze; checkpoint`);
+};
