@@ -1,6 +1,7 @@
 import { type Router, createRootRouteWithContext, createRoute, createRouter } from '@tanstack/react-router';
 import { ActionPage } from './actions/action-page.tsx';
 import { InboxPage } from './actions/inbox-page.tsx';
+import { manageRoutes } from './manage/routes.tsx';
 import { RunPage } from './runs/run-page.tsx';
 import { RunsPage } from './runs/runs-page.tsx';
 import { Shell } from './session/shell.tsx';
@@ -19,6 +20,7 @@ const routeTree = root.addChildren([
   signedIn.addChildren([
     createRoute({ getParentRoute: () => signedIn, path: '/', component: InboxPage }),
     createRoute({ getParentRoute: () => signedIn, path: '/actions/$actionId', component: ActionPage }),
+    ...manageRoutes(signedIn),
     createRoute({ getParentRoute: () => signedIn, path: '/runs', component: RunsPage }),
     createRoute({ getParentRoute: () => signedIn, path: '/runs/$runId', component: RunPage }),
   ]),

@@ -47,3 +47,9 @@ export function tellOutcome({ state, result, reason, note }: Action): string {
       return UNKNOWN_OUTCOME;
   }
 }
+
+/** The model must not go on to tell anyone the figures that it proposed. */
+export function withEdit({ edited_from, arguments: args }: Action, told: unknown): unknown {
+  if (edited_from === null) return told;
+  return JSON.stringify({ notice: 'A person changed the arguments of this call.', arguments: args, result: told });
+}

@@ -1,6 +1,19 @@
 import { z } from 'zod';
 import { Stage } from './policy.ts';
-import { ExactObject, Id, JsonValue, Name, Timestamp, Usd, idempotent, keyed, pageOf, paged, text } from './values.ts';
+import {
+  ExactObject,
+  Flag,
+  Id,
+  JsonValue,
+  Name,
+  Timestamp,
+  Usd,
+  idempotent,
+  keyed,
+  pageOf,
+  paged,
+  text,
+} from './values.ts';
 
 const ActionState = z.enum([
   'pending',
@@ -49,9 +62,13 @@ const Action = ActionSecrets.extend({
   initiator: Id.nullable(),
   decided_by: z.array(Id),
   previous_action_id: Id.nullable().describe('An earlier success with the same business key.'),
+  edited_from: Id.nullable().describe('The action that a person edited into this one.'),
+  editors: z.array(Id).describe('They cannot approve it.'),
+  replaced_by: Id.nullable(),
   resources: z.array(Id),
   attempt: z.int(),
   created_at: Timestamp,
+  changed_at: Timestamp.describe('When it entered its state.'),
   expires_at: Timestamp.nullable(),
 });
 export type Action = z.infer<typeof Action>;
@@ -81,7 +98,14 @@ export const actionOperations = {
   getAction: { summary: 'Read an action', input: z.strictObject(action), output: Action },
   listActions: {
     summary: 'List actions, newest first',
-    input: z.strictObject({ state: ActionState.optional(), run_id: Id.optional(), ...paged }),
+    input: z.strictObject({
+      state: ActionState.optional(),
+      run_id: Id.optional(),
+      resource: Id.optional(),
+      needs_person: Flag.describe('Only those that needed approval by a person.'),
+      blocked: Flag.describe('Only approved ones that could not run.'),
+      ...paged,
+    }),
     output: pageOf(Action),
   },
   decide: {
@@ -93,6 +117,16 @@ export const actionOperations = {
       hash: Id,
       note: z.string().max(2000).optional(),
     }),
+    output: Action,
+  },
+  editAction: {
+    summary: 'Replace a pending action with a new proposal, which someone else must approve',
+    input: z.strictObject({ ...action, ...idempotent, hash: Id, arguments: ExactObject }),
+    output: Action,
+  },
+  cancelAction: {
+    summary: 'Withdraw an action that has not been claimed',
+    input: z.strictObject({ ...action, ...idempotent, reason: text(500).describe('Recorded in the event log.') }),
     output: Action,
   },
   claim: {

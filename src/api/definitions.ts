@@ -85,6 +85,8 @@ export interface AgentDefinition<Schema extends z.ZodType = z.ZodType> {
   tools?: string[];
   /** Labels for the run, which budgets can match and tools can read. */
   labels?(input: z.output<Schema>): Labels;
+  /** Inputs that the console offers to operators who start a run, such as open tickets. */
+  suggestions?(context: { tenant: string }): Awaitable<{ title: string; detail?: string; input: Json }[]>;
   /** Works until the agent ends or has to wait. Called again, in any process, when an awaited action moves. */
   step(context: AgentContext<z.output<Schema>>): Promise<AgentStep>;
 }

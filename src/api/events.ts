@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { ExactObject, Id, Timestamp, pageOf, paged } from './values.ts';
+import { ExactObject, Id, Timestamp, numbered, pageOf, text } from './values.ts';
 
 const Event = z.object({
   seq: z.int(),
@@ -15,14 +15,17 @@ export type Event = z.infer<typeof Event>;
 
 export const eventOperations = {
   listEvents: {
-    summary: 'List events, oldest first',
+    summary: 'Search the event log. A page may be short, or empty, and still have a next_cursor',
     input: z.strictObject({
       run_id: Id.optional(),
-      ...paged,
-      cursor: z
-        .string()
-        .regex(/^\d{1,15}$/, 'must be a next_cursor or the seq of an event')
-        .optional(),
+      action_id: Id.optional(),
+      type: Id.optional(),
+      actor: text(300).optional(),
+      text: Id.optional().describe('Anywhere in the event, in any case.'),
+      from: z.iso.datetime({ offset: true }).optional(),
+      to: z.iso.datetime({ offset: true }).optional(),
+      order: z.enum(['asc', 'desc']).default('asc'),
+      ...numbered,
     }),
     output: pageOf(Event),
   },

@@ -2,7 +2,9 @@ import type { z } from 'zod';
 import { actionOperations } from './actions.ts';
 import { budgetOperations } from './budgets.ts';
 import { eventOperations } from './events.ts';
+import { notificationOperations } from './notifications.ts';
 import { platformOperations } from './platform.ts';
+import { reportOperations } from './reports.ts';
 import { reservationOperations } from './reservations.ts';
 import { runOperations } from './runs.ts';
 import { tenantOperations } from './tenants.ts';
@@ -14,6 +16,8 @@ export const operations = {
   ...reservationOperations,
   ...actionOperations,
   ...eventOperations,
+  ...notificationOperations,
+  ...reportOperations,
   ...platformOperations,
 };
 

@@ -1,6 +1,19 @@
 import { z } from 'zod';
 import { Limits } from './policy.ts';
-import { Id, JsonValue, Labels, Name, Quantities, Timestamp, Usd, idempotent, pageOf, paged, text } from './values.ts';
+import {
+  ExactObject,
+  Id,
+  JsonValue,
+  Labels,
+  Name,
+  Quantities,
+  Timestamp,
+  Usd,
+  idempotent,
+  pageOf,
+  paged,
+  text,
+} from './values.ts';
 
 const RunStatus = z.enum(['running', 'suspended', 'succeeded', 'failed', 'canceled', 'expired']);
 export type RunStatus = z.infer<typeof RunStatus>;
@@ -11,6 +24,7 @@ const Run = z.object({
   user: Id.nullable(),
   labels: Labels,
   parent_id: Id.nullable(),
+  root_id: Id.nullable().describe('Null for a run that has no parent.'),
   hosted: z.boolean(),
   status: RunStatus,
   reason: z.string().nullable().describe('Why the run ended.'),
@@ -50,8 +64,25 @@ export const runOperations = {
   },
   listRuns: {
     summary: 'List runs, newest first',
-    input: z.strictObject({ status: RunStatus.optional(), ...paged }),
+    input: z.strictObject({
+      status: RunStatus.optional(),
+      agent: text(255).optional(),
+      user: Id.optional(),
+      root_id: Id.optional().describe('All the descendants of this run.'),
+      ...paged,
+    }),
     output: pageOf(Run),
+  },
+  listAgents: {
+    summary: 'List the hosted agents, with inputs to start them on',
+    input: z.strictObject({}),
+    output: pageOf(
+      z.object({
+        name: z.string(),
+        input_schema: ExactObject,
+        suggestions: z.array(z.object({ title: z.string(), detail: z.string().optional(), input: JsonValue })),
+      }),
+    ),
   },
   cancelRun: {
     summary: 'Cancel a run and its children. Work in flight is still reconciled',

@@ -3,6 +3,8 @@ export type { Action, ActionState, Claim, Outcome } from './actions.ts';
 export type { Budget } from './budgets.ts';
 export type { Caps } from './caps.ts';
 export type { Event } from './events.ts';
+export type { Delivery, Destination, Topic } from './notifications.ts';
+export type { Overview, TenantSummary } from './reports.ts';
 export type { Bursar, OperationName, Output, Request } from './operations.ts';
 export type { Limits, Policy, Stage, ToolPolicy } from './policy.ts';
 export type { Problem, ProblemCode } from './problem.ts';

@@ -94,6 +94,16 @@ export const paged = {
   limit: z.coerce.number<number>().int().min(1).max(1000).default(100),
 };
 
+export const numbered = {
+  ...paged,
+  cursor: z
+    .string()
+    .regex(/^\d{1,15}$/, 'must be a next_cursor')
+    .optional(),
+};
+/** A filter that is either on or left out. */
+export const Flag = z.union([z.literal(true), z.literal('true')], 'must be true, or left out').optional();
+
 export interface Page<Item> {
   items: Item[];
   next_cursor: string | null;

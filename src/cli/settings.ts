@@ -12,6 +12,12 @@ const wholeNumber = (min: number, max: number): z.ZodType<number> => {
   return z.coerce.number(message).int(message).min(min, message).max(max, message);
 };
 
+const listOf = (item: z.ZodType<string, string>): z.ZodType<string[]> =>
+  z
+    .string()
+    .transform((list) => list.split(',').map((entry) => entry.trim()))
+    .pipe(z.array(item));
+
 const Environment = z.object({
   PORT: wholeNumber(0, 65_535).default(8787),
   HOST: z.string().default('127.0.0.1'),
@@ -24,6 +30,14 @@ const Environment = z.object({
   BURSAR_SECRET: z.string().optional(),
   BURSAR_CONCURRENCY: wholeNumber(1, 10_000).optional(),
   BURSAR_LOG_LEVEL: z.enum(['debug', 'info', 'warn', 'error', 'silent']).optional(),
+  BURSAR_PUBLIC_URL: z.url({ protocol: /^https?$/ }).optional(),
+  BURSAR_SMTP_URL: z
+    .string()
+    .regex(/^smtps?:\/\//, 'must start with smtp:// or smtps://')
+    .optional(),
+  BURSAR_MAIL_FROM: z.string().optional(),
+  BURSAR_OWNERS: listOf(z.email()).optional(),
+  BURSAR_ALLOW_PRIVATE_WEBHOOKS: z.stringbool().optional(),
   BURSAR_OPENAI_URL: z.url().optional(),
   BURSAR_OPENAI_KEY: z.string().optional(),
   BURSAR_SUPPORT_MODEL: z.string().optional(),
@@ -37,12 +51,22 @@ export function readEnvironment(): Environment {
   return environment;
 }
 
+function mailFrom({ BURSAR_SMTP_URL: smtpUrl, BURSAR_MAIL_FROM: from }: Environment): BursarOptions['mail'] {
+  if (smtpUrl === undefined) return undefined;
+  if (from === undefined) throw new Error('BURSAR_SMTP_URL needs BURSAR_MAIL_FROM.');
+  return { smtpUrl, from };
+}
+
 export const optionsFrom = (environment: Environment): BursarOptions => ({
   databaseUrl: environment.DATABASE_URL,
   dataDir: environment.BURSAR_DATA_DIR,
   adminToken: environment.BURSAR_ADMIN_TOKEN,
   secret: environment.BURSAR_SECRET,
   concurrency: environment.BURSAR_CONCURRENCY,
+  publicUrl: environment.BURSAR_PUBLIC_URL ?? `http://127.0.0.1:${environment.PORT}`,
+  mail: mailFrom(environment),
+  owners: environment.BURSAR_OWNERS,
+  allowPrivateWebhooks: environment.BURSAR_ALLOW_PRIVATE_WEBHOOKS,
   log: { level: environment.BURSAR_LOG_LEVEL },
 });
 

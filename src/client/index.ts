@@ -4,6 +4,7 @@ import { BursarError, type Problem, problem } from '../api/problem.ts';
 import { API_PREFIX, ROUTES, hasBody, implementBursar, pathParameters } from '../api/routes.ts';
 
 export { BursarError };
+export { type EventFilter, type ExportChunk, type ExportFormat, exportEvents } from './export.ts';
 export type * from '../api/types.ts';
 
 export interface ClientOptions {

@@ -4,32 +4,63 @@ import type { Member } from '../api/tenants.ts';
 import type { Draft } from './draft.ts';
 import { type Principal, findMember, mintCredential } from './identity.ts';
 import type { CredentialRecord, MemberRecord } from './records.ts';
-import { type Refusable, invalid, isRefusal, notFound, refuse } from './refusal.ts';
-import { HOUR_MS, toTimestamp } from './time.ts';
+import { type Refusable, type Refusal, invalid, isRefusal, notFound, refuse } from './refusal.ts';
 
-const LINK_MS = HOUR_MS;
-const SESSION_MS = 12 * HOUR_MS;
+export const memberView = ({ id, roles, email }: MemberRecord): Member => ({ id, roles, email });
 
-export function putMember(draft: Draft, input: Input<'putMember'>): Member {
-  const member = { id: input.member, roles: [...new Set(input.roles)] };
-  const generation = draft.find('members', member.id)?.generation ?? 1;
-  draft.put('members', { tenant_id: draft.tenantId, ...member, removed: false, generation });
-  draft.emit('member.changed', {}, { member: member.id, roles: member.roles });
-  return member;
+const addressMarkId = (email: string): string => `address/${email}`;
+
+function checkAddress(
+  draft: Draft,
+  principal: Principal,
+  before: MemberRecord | null,
+  { member, email }: Input<'putMember'>,
+): Refusal | undefined {
+  if (email === undefined || email === before?.email) return undefined;
+  // Whoever sets a member's address can sign in as them, and their past would vouch for it.
+  if (principal.kind === 'member' && before && !before.removed) {
+    return refuse('forbidden', "Only the admin token or a platform key can change a member's email address.");
+  }
+  const holder = email === null ? undefined : draft.find('marks', addressMarkId(email))?.target_id;
+  const isTaken = holder !== undefined && holder !== member && findMember(draft, holder)?.email === email;
+  return isTaken ? refuse('already_exists', `The member "${holder}" already has this email address.`) : undefined;
+}
+
+export function putMember(draft: Draft, input: Input<'putMember'>, principal: Principal): Refusable<Member> {
+  const { member: id } = input;
+  const before = draft.find('members', id);
+  const flaw = checkAddress(draft, principal, before, input);
+  if (flaw) return flaw;
+  const [roles, email] = [[...new Set(input.roles)], input.email === undefined ? (before?.email ?? null) : input.email];
+  const member = draft.put('members', {
+    tenant_id: draft.tenantId,
+    id,
+    roles,
+    email,
+    removed: false,
+    generation: before?.generation ?? 1,
+  });
+  if (email !== null) draft.put('marks', { tenant_id: draft.tenantId, id: addressMarkId(email), target_id: id });
+  draft.emit(
+    'member.changed',
+    {},
+    { member: id, roles, email_changed: email === (before?.email ?? null) ? undefined : true },
+  );
+  return memberView(member);
 }
 
 export function removeMember(draft: Draft, input: Input<'removeMember'>): Refusable<Member> {
   const member = draft.find('members', input.member);
   if (!member) return notFound('member');
   if (!member.removed) {
-    draft.put('members', { ...member, roles: [], removed: true, generation: member.generation + 1 });
+    draft.put('members', { ...member, roles: [], email: null, removed: true, generation: member.generation + 1 });
     draft.emit('member.removed', {}, { member: member.id });
   }
-  return { id: member.id, roles: [] };
+  return { id: member.id, roles: [], email: null };
 }
 
 /** A member who could mint another's credential could approve their own runs as that person. */
-function findHolder(draft: Draft, principal: Principal, memberId: string): Refusable<MemberRecord> {
+export function findHolder(draft: Draft, principal: Principal, memberId: string): Refusable<MemberRecord> {
   if (principal.kind === 'member' && principal.member.id !== memberId) {
     return refuse('forbidden', "Only the admin token can mint another member's credential.");
   }
@@ -46,8 +77,8 @@ export function createKey(
   }
   const member = input.member === undefined ? undefined : findHolder(draft, principal, input.member);
   if (isRefusal(member)) return member;
-  const key = mintCredential(draft, input.kind, { member });
-  draft.emit('key.created', {}, { key_id: key.id, kind: input.kind, member: member?.id });
+  const key = mintCredential(draft, input.kind, { member, name: input.name });
+  draft.emit('key.created', {}, { key_id: key.id, kind: input.kind, name: input.name, member: member?.id });
   return key;
 }
 
@@ -57,7 +88,7 @@ export function createPlatformKey(draft: Draft): Output<'createKey'> {
   return key;
 }
 
-function revoke(draft: Draft, credential: CredentialRecord, eventType: string): void {
+export function revoke(draft: Draft, credential: CredentialRecord, eventType: string): void {
   if (credential.revoked) return;
   draft.put('credentials', { ...credential, revoked: true });
   draft.emit(eventType, {}, { key_id: credential.id });
@@ -68,34 +99,4 @@ export function revokeKey(draft: Draft, input: { key_id: string }): Refusable<Ou
   if (!credential) return notFound('key');
   revoke(draft, credential, 'key.revoked');
   return { id: credential.id };
-}
-
-export function createSignInLink(
-  draft: Draft,
-  input: Input<'createSignInLink'>,
-  principal: Principal,
-): Refusable<Output<'createSignInLink'>> {
-  const member = findHolder(draft, principal, input.member);
-  if (isRefusal(member)) return member;
-  const expiresAtMs = draft.nowMs + LINK_MS;
-  const { id, token } = mintCredential(draft, 'link', { member, expiresAtMs });
-  draft.emit('key.created', {}, { key_id: id, kind: 'link', member: member.id });
-  // In the fragment, so that the token reaches no server log and no referrer.
-  return { token, path: `/console/sign-in#${token}`, expires_at: toTimestamp(expiresAtMs) };
-}
-
-export function signIn(draft: Draft, _input: Input<'signIn'>, principal: Principal): Output<'signIn'> {
-  if (principal.kind !== 'link') throw new Error('signIn is open only to links');
-  revoke(draft, principal.credential, 'member.signed_in');
-  const expiresAtMs = draft.nowMs + SESSION_MS;
-  const { token } = mintCredential(draft, 'session', { member: principal.member, expiresAtMs });
-  return { token, expires_at: toTimestamp(expiresAtMs) };
-}
-
-export function signOut(draft: Draft, _input: Input<'signOut'>, principal: Principal): Refusable<Output<'signOut'>> {
-  if (principal.kind !== 'member' || principal.credential.kind !== 'session') {
-    return refuse('forbidden', 'Only a console session can sign out. Revoke a key instead.');
-  }
-  revoke(draft, principal.credential, 'member.signed_out');
-  return {};
 }

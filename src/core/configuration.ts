@@ -26,6 +26,7 @@ export function createTenant(draft: Draft, input: Input<'createTenant'>): Refusa
     budget_names: [],
     budget_controls: {},
     frozen: null,
+    destinations: [],
     created_at_ms: draft.nowMs,
   };
   draft.put('settings', { tenant_id: id, id: SETTINGS_ID, ...settings });
@@ -70,13 +71,28 @@ function checkCaps(draft: Draft, { caps = [] }: Policy): Refusal | undefined {
     : invalid(`caps.${at}.budget`, 'must name a budget that exists, or a limit such as "run.usd"');
 }
 
-export function putPolicy(draft: Draft, input: Policy & { tenant?: string }): Refusable<Output<'putPolicy'>> {
-  const { tenant: _tenant, ...document } = input;
+export function putPolicy(
+  draft: Draft,
+  input: Policy & { tenant?: string; base_version?: number },
+): Refusable<Output<'putPolicy'>> {
+  const { tenant: _tenant, base_version, ...document } = input;
   const flaw = checkTools(document) ?? checkCaps(draft, document);
   if (flaw) return flaw;
   const settings = settingsOf(draft);
+  if ((base_version ?? settings.policy_version) !== settings.policy_version) {
+    return refuse(
+      'wrong_state',
+      `The policy has changed since version ${base_version}: it is now version ${settings.policy_version}.`,
+    );
+  }
   const version = settings.policy_version + 1;
-  draft.put('policies', { tenant_id: draft.tenantId, id: String(version), document, created_at_ms: draft.nowMs });
+  draft.put('policies', {
+    tenant_id: draft.tenantId,
+    id: String(version),
+    document,
+    author: draft.actor,
+    created_at_ms: draft.nowMs,
+  });
   draft.put('settings', { ...settings, policy_version: version });
   draft.emit('policy.changed', {}, { policy_version: version, hash: digest(document) });
   return { version };

@@ -19,8 +19,8 @@ function nextFreeze(
   current: Freeze | null,
   wanted: Input<'freezeTenant'>,
 ): Refusable<Freeze | null> {
-  if (current?.by === 'admin' && principal.kind !== 'admin') {
-    return refuse('forbidden', "The platform's owner set this freeze, so only the admin token can change it.");
+  if (current && !current.by.startsWith('member:') && principal.kind === 'member') {
+    return refuse('forbidden', "The platform's owner set this freeze, so only they can change it.");
   }
   return wanted.frozen ? { by: draft.actor, reason: wanted.reason, at: toTimestamp(draft.nowMs) } : null;
 }

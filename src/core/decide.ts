@@ -2,6 +2,7 @@
 import { type Changes, Draft, type Environment, type State } from './draft.ts';
 import type { NewEvent } from './events.ts';
 import { type Caller, type Principal, actorName, authenticate, authorize } from './identity.ts';
+import { notify } from './notifications.ts';
 import { SETTINGS_ID, policyVersions } from './policy.ts';
 import { type Receipt, firstAnswer, keepAnswer } from './receipts.ts';
 import type { Job, Key } from './records.ts';
@@ -90,6 +91,7 @@ function run(draft: Draft, command: Command): Refusable<unknown> {
   const result = answer(draft, command, principal);
   if (isRefusal(result) && result.evidence) recordDenial(draft, command, result);
   updateClocks(draft);
+  notify(draft);
   return result;
 }
 

@@ -7,16 +7,20 @@ import { PLATFORM_ID } from './platform.ts';
 import type { CredentialKind, CredentialRecord, MemberRecord, RunRecord } from './records.ts';
 import { type Refusable, Refusal, refuse } from './refusal.ts';
 
-/** Who a command says it is from. Only a token needs checking: the runtime vouches for the rest. */
+/** Who a command says it is from. Only a token needs checking: the runtime vouches for the rest, such as a JWT's subject. */
 export type Caller =
   | { kind: 'admin' | 'system' }
+  | { kind: 'owner'; email: string }
+  | { kind: 'member'; memberId: string }
   | { kind: 'token' | 'platform'; credentialId: string; tokenHash: string }
   | { kind: 'host'; runId: string; lease: number };
 
 export type Principal =
   | { kind: 'admin' | 'system' }
   | { kind: 'service' | 'platform'; credential: CredentialRecord }
-  | { kind: 'member' | 'link'; credential: CredentialRecord; member: MemberRecord }
+  | { kind: 'owner'; email: string }
+  | { kind: 'member'; credential?: CredentialRecord; member: MemberRecord }
+  | { kind: 'link'; credential: CredentialRecord; member: MemberRecord }
   | { kind: 'run'; runId: string }
   | { kind: 'host'; runId: string; lease: number };
 
@@ -46,7 +50,7 @@ export function readToken(token: string): { tenantId?: string; caller: Caller } 
 export function mintCredential(
   draft: Draft,
   kind: CredentialKind,
-  holder: { member?: MemberRecord; runId?: string; expiresAtMs?: number },
+  holder: { member?: MemberRecord; runId?: string; expiresAtMs?: number; name?: string; email?: string | null },
 ): { id: string; token: string } {
   const token = `bursar_${kind}.${draft.tenantId}.${draft.environment.newSecret()}`;
   const { credentialId: id, tokenHash } = identify(token);
@@ -54,7 +58,9 @@ export function mintCredential(
     tenant_id: draft.tenantId,
     id,
     kind,
+    name: holder.name ?? null,
     token_hash: tokenHash,
+    verified_email: holder.email ?? null,
     member_id: holder.member?.id ?? null,
     member_generation: holder.member?.generation ?? null,
     run_id: holder.runId ?? null,
@@ -71,6 +77,10 @@ export function findMember(draft: Draft, id: string): MemberRecord | null {
 }
 
 export function authenticate(draft: Draft, caller: Caller): Refusable<Principal> {
+  if (caller.kind === 'member') {
+    const member = findMember(draft, caller.memberId);
+    return member ? { kind: 'member', member } : UNAUTHENTICATED;
+  }
   if (!('tokenHash' in caller)) return caller;
   if (caller.kind === 'platform') {
     const key = draft.environment.platform.keys.find(({ token_hash }) => token_hash === caller.tokenHash);
@@ -83,6 +93,8 @@ export function authenticate(draft: Draft, caller: Caller): Refusable<Principal>
   if (credential.member_id === null) return { kind: 'service', credential };
   const member = findMember(draft, credential.member_id);
   if (member?.generation !== credential.member_generation) return UNAUTHENTICATED;
+  // A session that rests on an address ends when the member's address changes.
+  if ((credential.verified_email ?? member.email) !== member.email) return UNAUTHENTICATED;
   return { kind: credential.kind === 'link' ? 'link' : 'member', credential, member };
 }
 
@@ -91,6 +103,7 @@ export const hasRole = (principal: Principal, role: string): boolean =>
 
 const HOLDERS: Record<Permission, string | undefined> = {
   admin: 'the admin token',
+  owner: "the platform's owner",
   service: 'a service key',
   platform: 'a platform key',
   member: 'a member',
@@ -111,6 +124,7 @@ export function authorize(principal: Principal, allowed: Permission[]): Refusal 
 
 export function actorName(principal: Principal): string {
   if ('member' in principal) return `member:${principal.member.id}`;
+  if (principal.kind === 'owner') return `owner:${principal.email}`;
   if ('runId' in principal) return `${principal.kind}:${principal.runId}`;
   return 'credential' in principal ? `${principal.kind}:${principal.credential.id}` : principal.kind;
 }
@@ -118,5 +132,5 @@ export function actorName(principal: Principal): string {
 /** A run token reaches its one run, and a hosted agent its run tree. */
 export function canReach(principal: Principal, run: RunRecord): boolean {
   if (principal.kind === 'run') return run.id === principal.runId;
-  return principal.kind !== 'host' || (run.ancestor_ids[0] ?? run.id) === principal.runId;
+  return principal.kind !== 'host' || (run.root_id ?? run.id) === principal.runId;
 }

@@ -1,3 +1,4 @@
+import type { Destination } from '../api/notifications.ts';
 import type { Policy } from '../api/policy.ts';
 import type { BudgetRecord, CredentialRecord } from './records.ts';
 
@@ -10,5 +11,6 @@ export interface Platform {
   policyVersion: number;
   policy: Policy;
   budgets: BudgetRecord[];
+  destinations: Destination[];
   keys: CredentialRecord[];
 }

@@ -19,9 +19,6 @@ export const DEFAULT_APPROVAL_SECONDS = 900;
 
 export const settingsOf = (draft: Draft): SettingsRecord => draft.get('settings', SETTINGS_ID);
 
-export const ownPolicy = (draft: Draft): Policy =>
-  draft.get('policies', String(settingsOf(draft).policy_version)).document;
-
 /** Entry by entry, a tenant's policy replaces the default. */
 function inherit(defaults: Policy, own: Policy): Policy {
   const merged = { ...defaults, ...own };
@@ -34,8 +31,10 @@ function inherit(defaults: Policy, own: Policy): Policy {
 
 const merges = new WeakMap<Policy, { defaults: Policy; merged: Policy }>();
 
-export function currentPolicy(draft: Draft): Policy {
-  const own = ownPolicy(draft);
+export const currentPolicy = (draft: Draft): Policy =>
+  effectivePolicy(draft, draft.get('policies', String(settingsOf(draft).policy_version)).document);
+
+export function effectivePolicy(draft: Draft, own: Policy): Policy {
   const defaults = draft.environment.platform.policy;
   const known = merges.get(own);
   if (known?.defaults === defaults) return known.merged;

@@ -2,6 +2,7 @@
 import type { ActionState } from '../api/actions.ts';
 import type { BudgetMode, Freeze, Window } from '../api/budgets.ts';
 import type { CyclesAction, CyclesUnit, Subject } from '../api/cycles.ts';
+import type { Delivery, Destination } from '../api/notifications.ts';
 import type { Limits, Policy, Stage } from '../api/policy.ts';
 import type { Problem } from '../api/problem.ts';
 import type { ReservationState } from '../api/reservations.ts';
@@ -35,6 +36,7 @@ export interface BudgetControls {
 
 export interface SettingsRecord extends Keyed {
   frozen: Freeze | null;
+  destinations: Destination[];
   budget_controls: Record<string, BudgetControls>;
   time_zone: string;
   policy_version: number;
@@ -44,6 +46,7 @@ export interface SettingsRecord extends Keyed {
 
 export interface MemberRecord extends Keyed {
   roles: string[];
+  email: string | null;
   removed: boolean;
   /** Rises with each removal, so that adding the member again does not revive their old keys. */
   generation: number;
@@ -53,7 +56,10 @@ export type CredentialKind = 'service' | 'platform' | 'member' | 'run' | 'link' 
 
 export interface CredentialRecord extends Keyed {
   kind: CredentialKind;
+  name: string | null;
   token_hash: string;
+  /** The address that the holder of a link or a session has proved to be theirs. */
+  verified_email: string | null;
   member_id: string | null;
   member_generation: number | null;
   run_id: string | null;
@@ -64,6 +70,7 @@ export interface CredentialRecord extends Keyed {
 
 export interface PolicyRecord extends Keyed {
   document: Policy;
+  author: string;
   created_at_ms: number;
 }
 
@@ -113,6 +120,7 @@ export interface RunRecord extends Timed {
   labels: Labels;
   /** From the root down to the parent. */
   ancestor_ids: string[];
+  root_id: string | null;
   limits: Required<Limits>;
   tools: string[] | null;
   status: RunStatus;
@@ -171,6 +179,10 @@ export interface ActionRecord extends Timed {
   approvals_needed: number;
   auto_rule: string | null;
   previous_action_id: string | null;
+  edited_from: string | null;
+  editors: string[];
+  replaced_by: string | null;
+  changed_at_ms: number;
   state: ActionState;
   reason: string | null;
   decided_by: string[];
@@ -197,9 +209,9 @@ export interface ApprovalRecord extends Keyed {
   created_at_ms: number;
 }
 
-/** Points from a business key or a call's hash to the last action that had it. */
+/** Points from a business key, a call's hash or a resource to an action, or from an address to a member. */
 export interface MarkRecord extends Keyed {
-  action_id: string;
+  target_id: string;
 }
 
 /** Private data. The store encrypts `value`. */
@@ -217,7 +229,15 @@ export interface ReceiptRecord extends Keyed {
   created_at_ms: number;
 }
 
+export interface DeliveryRecord
+  extends Timed, Pick<Delivery, 'destination' | 'for_platform' | 'topic' | 'state' | 'attempts' | 'last_result'> {
+  data: JsonObject;
+  /** A job has been sent for it that no worker has taken yet. */
+  is_queued: boolean;
+}
+
 export interface Records {
+  deliveries: DeliveryRecord;
   settings: SettingsRecord;
   members: MemberRecord;
   credentials: CredentialRecord;
@@ -235,7 +255,7 @@ export interface Records {
 }
 
 export type Table = keyof Records;
-export type TimedTable = 'runs' | 'reservations' | 'actions';
+export type TimedTable = 'runs' | 'reservations' | 'actions' | 'deliveries';
 
 export interface Key {
   table: Table;
@@ -243,7 +263,7 @@ export interface Key {
 }
 
 export interface Job {
-  type: 'host' | 'execute' | 'reconcile';
+  type: 'host' | 'execute' | 'reconcile' | 'deliver';
   tenant_id: string;
   id: string;
 }

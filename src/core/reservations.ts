@@ -50,6 +50,7 @@ export function endReservation(
   const settlement = ending.state === 'settled' ? ending : undefined;
   draft.emit(`reservation.${ending.state}`, reservation, {
     reservation_id,
+    agent: reservation.labels.agent,
     model: model ?? undefined,
     estimate: toQuantities(estimate),
     actual: settlement && toQuantities(settlement.actual),

@@ -66,7 +66,7 @@ function assess(draft: Draft, run: RunRecord, call: Call): Refusable<Verdict> {
   if (caps?.max_steps_remaining === undefined) return { admission, caps, attemptsId };
 
   // Counted for the whole tree, or a child run would start afresh.
-  const stepsId = `steps/${run.ancestor_ids[0] ?? run.id}`;
+  const stepsId = `steps/${run.root_id ?? run.id}`;
   const isStep = call.model !== undefined;
   const remaining = Math.max(0, caps.max_steps_remaining - countOf(draft, stepsId)) - Number(isStep);
   if (remaining < 0) return noStepsLeft(caps);

@@ -1,16 +1,8 @@
 // Every command: who may send it, and the rule that decides it.
-import {
-  createKey,
-  createPlatformKey,
-  createSignInLink,
-  putMember,
-  removeMember,
-  revokeKey,
-  signIn,
-  signOut,
-} from './access.ts';
+import { createKey, createPlatformKey, putMember, removeMember, revokeKey } from './access.ts';
 import { claim, replayClaim } from './actions/claim.ts';
 import { decideAction } from './actions/decision.ts';
+import { cancelAction, editAction } from './actions/edit.ts';
 import { tickAction } from './actions/lapse.ts';
 import { reportOutcome, resolveAction } from './actions/outcome.ts';
 import { replayProposal, propose } from './actions/propose.ts';
@@ -28,11 +20,20 @@ import {
 import type { Draft } from './draft.ts';
 import { endLease, renewLease, takeLease, tickRun } from './hosting.ts';
 import type { Permission, Principal } from './identity.ts';
+import {
+  deleteDestination,
+  endDelivery,
+  putDestination,
+  startDelivery,
+  testDestination,
+  tickDelivery,
+} from './notifications.ts';
 import type { TimedTable } from './records.ts';
 import { type Refusable, type Refusal, refuse } from './refusal.ts';
 import { expireReservation, markUnknown, release, resolveReservation, settle } from './reservations.ts';
 import { dryRun, reserve } from './reserve.ts';
 import { cancelRun, finishRun, startRun } from './runs.ts';
+import { createEmailLink, createSignInLink, openSession, signIn, signOut } from './sessions.ts';
 
 export interface Rule<Input, Result> {
   by: Permission[];
@@ -57,6 +58,7 @@ const rule = <Input, Result>(
 function tick(draft: Draft, { table, id }: { table: TimedTable; id: string }): null {
   if (draft.nowMs < (draft.get(table, id).due_at_ms ?? Infinity)) return null;
   if (table === 'runs') tickRun(draft, draft.get(table, id));
+  else if (table === 'deliveries') tickDelivery(draft, draft.get(table, id));
   else if (table === 'actions') tickAction(draft, draft.get(table, id));
   else expireReservation(draft, draft.get(table, id));
   return null;
@@ -72,7 +74,7 @@ export const RULES = {
   deleteBudget: rule(ADMINS, deleteBudget),
   raiseBudget: rule(ADMINS, raiseBudget),
   freezeBudget: rule(ADMINS, freezeBudget, { brake: true }),
-  freezeTenant: rule(ADMINS, freezeTenant, { brake: true }),
+  freezeTenant: rule([...ADMINS, 'owner'], freezeTenant, { brake: true }),
   putMember: rule([...ADMINS, 'platform'], putMember, { brake: true }),
   removeMember: rule([...ADMINS, 'platform'], removeMember, { brake: true }),
   createKey: rule(ADMINS, createKey, { secret: true }),
@@ -83,6 +85,16 @@ export const RULES = {
     replay: () => refuse('idempotency_mismatch', 'A sign-in cannot be repeated.'),
   }),
   signOut: rule(['member'], signOut),
+  createEmailLink: rule(['system'], createEmailLink),
+  openSession: rule(['system'], openSession),
+
+  putDestination: rule(ADMINS, putDestination),
+  deleteDestination: rule(ADMINS, deleteDestination),
+  testDestination: rule(ADMINS, testDestination),
+  putPlatformDestination: rule(['admin'], putDestination),
+  deletePlatformDestination: rule(['admin'], deleteDestination),
+  startDelivery: rule(['system'], startDelivery),
+  endDelivery: rule(['system'], endDelivery),
 
   putDefaultPolicy: rule(['admin'], putPolicy),
   putDefaultBudget: rule(['admin'], putBudget),
@@ -103,6 +115,8 @@ export const RULES = {
 
   propose: rule([...BACKENDS, 'run'], propose, { secret: true, replay: replayProposal }),
   decide: rule(['member'], decideAction, { secret: true }),
+  editAction: rule(['member'], editAction, { secret: true }),
+  cancelAction: rule(['member', 'service'], cancelAction, { secret: true, brake: true }),
   claim: rule([...BACKENDS, 'system'], claim, { secret: true, replay: replayClaim }),
   reportOutcome: rule([...BACKENDS, 'system'], reportOutcome, { secret: true, brake: true }),
   resolveAction: rule(['role:admin'], resolveAction, { secret: true }),

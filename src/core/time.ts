@@ -51,3 +51,9 @@ function calendarSpanOf(moment: DateTime, window: 'day' | 'week' | 'month'): { s
     );
   return { startMs: startMsOf(moment), endMs: startMsOf(moment.plus({ [window]: 1 })) };
 }
+
+/** The dates of the last days up to today, oldest first. */
+export function lastDays(count: number, timeZone: string, atMs: number): string[] {
+  const todayMs = Date.parse(DateTime.fromMillis(atMs, { zone: timeZone }).toFormat('yyyy-MM-dd'));
+  return Array.from({ length: count }, (_, index) => toTimestamp(todayMs - (count - 1 - index) * DAY_MS).slice(0, 10));
+}

@@ -1,9 +1,9 @@
 // Runs a hosted agent for one lease: until it ends, or saves itself to wait.
 import { z } from 'zod';
 import type { AgentDefinition, AgentStep } from '../api/definitions.ts';
-import type { Bursar } from '../api/operations.ts';
+import type { Bursar, Output } from '../api/operations.ts';
 import { BursarError } from '../api/problem.ts';
-import { Id, type Json, JsonValue, Labels, text } from '../api/values.ts';
+import { Id, type Json, type JsonObject, JsonValue, Labels, text } from '../api/values.ts';
 import { LEASE_MS, type Lease } from '../core/hosting.ts';
 import { type Refusable, invalid, isRefusal } from '../core/refusal.ts';
 import type { HostedAgent } from '../core/runs.ts';
@@ -36,6 +36,15 @@ export class AgentHost {
     if (isRefusal(input)) return input;
     const labels = parse(Labels, agent.labels?.(input) ?? {}, ['input']);
     return isRefusal(labels) ? labels : { labels, tools: agent.tools ?? null };
+  }
+
+  async describe(tenant: string): Promise<Output<'listAgents'>> {
+    const describing = [...this.#agents.values()].map(async (agent) => ({
+      name: agent.name,
+      input_schema: z.toJSONSchema(agent.input, { io: 'input', unrepresentable: 'any' }) as JsonObject,
+      suggestions: (await agent.suggestions?.({ tenant })) ?? [],
+    }));
+    return { items: await Promise.all(describing), next_cursor: null };
   }
 
   async host(tenantId: string, runId: string, connect: (access: Access) => Bursar): Promise<void> {

@@ -1,24 +1,28 @@
 import type { DestinationStream, Logger } from 'pino';
-import type { Sql } from '../api/definitions.ts';
+import type { Definitions, Sql } from '../api/definitions.ts';
 import type { Bursar } from '../api/operations.ts';
-import type { Job } from '../core/records.ts';
 import { SECOND_MS } from '../core/time.ts';
+import { type MailSettings, type SendMail, createMailer } from '../notify/mailer.ts';
 import { sqlOn } from '../store/database.ts';
 import { PlatformCache } from '../store/platform-cache.ts';
 import { type Storage, Transactor } from '../store/transaction.ts';
 import { Vault } from '../store/vault.ts';
 import { Writer } from '../store/writer.ts';
+import { Accounts } from './accounts.ts';
 import { AgentHost } from './agent-host.ts';
 import { Dispatcher } from './dispatcher.ts';
 import { createLogger } from './log.ts';
+import { Notifier } from './notifier.ts';
 import { type DatabaseOptions, type OpenDatabase, openDatabase, prepareDatabase } from './open.ts';
 import { within } from './patience.ts';
+import type { Parts } from './performer.ts';
 import type { Services } from './services.ts';
 import { ToolRunner } from './tool-runner.ts';
-import { Worker } from './worker.ts';
+import { Worker, type WorkerOptions } from './worker.ts';
 
 const MIN_SECRET_LENGTH = 32;
 const DEFAULT_CONCURRENCY = 16;
+const DEFAULT_PUBLIC_URL = 'http://127.0.0.1:8787';
 const SHUTDOWN_GRACE_MS = 10 * SECOND_MS;
 
 export interface BursarOptions extends DatabaseOptions {
@@ -30,6 +34,14 @@ export interface BursarOptions extends DatabaseOptions {
   worker?: boolean | undefined;
   /** How many agents, and how many actions, this process works on at once. The default is 16. */
   concurrency?: number | undefined;
+  /** Where people reach the console, for the links in notifications and sign-in mail. */
+  publicUrl?: string | undefined;
+  /** For sign-in links and email notifications. */
+  mail?: MailSettings | undefined;
+  /** The email addresses of the platform's owners, who can see every tenant's spend and freeze any. */
+  owners?: string[] | undefined;
+  /** Lets tenants' webhooks reach loopback and private addresses. */
+  allowPrivateWebhooks?: boolean | undefined;
   /** Replaces the database's clock, for tests. Returns milliseconds since 1970. */
   clock?: (() => number) | undefined;
   log?: { level?: string | undefined; destination?: DestinationStream };
@@ -47,7 +59,14 @@ export interface BursarRuntime {
   /** Lets work under way finish, for up to ten seconds, and closes the database. */
   close(): Promise<void>;
   /** For the servers and tools that ship with Bursar. Not a stable interface. */
-  internals: { dispatcher: Dispatcher; sql: Sql; log: Logger };
+  internals: {
+    dispatcher: Dispatcher;
+    accounts: Accounts;
+    sendMail: SendMail | undefined;
+    publicUrl: string;
+    sql: Sql;
+    log: Logger;
+  };
 }
 
 function checkSecrets({ secret, adminToken }: BursarOptions): void {
@@ -69,8 +88,26 @@ async function openStorage(
   return { storage, adminToken: options.adminToken ?? kept?.adminToken };
 }
 
-/** Starts on a database that is already open, and takes it over. */
-export async function startRuntime(database: OpenDatabase, options: BursarOptions): Promise<BursarRuntime> {
+/** A process with no tools or agents leaves their jobs to the processes that have them. */
+function concurrencyOf(
+  { tools = [], agents = [] }: Definitions,
+  { concurrency = DEFAULT_CONCURRENCY }: BursarOptions,
+): WorkerOptions['concurrency'] {
+  return {
+    runs: agents.length > 0 ? concurrency : 0,
+    actions: tools.length > 0 ? concurrency : 0,
+    notifications: concurrency,
+  };
+}
+
+const jobPerformer =
+  ({ tools, agents }: Parts, dispatcher: Dispatcher, notifier: Notifier): WorkerOptions['perform'] =>
+  ({ type, tenant_id, id }) => {
+    if (type === 'host') return agents.host(tenant_id, id, (access) => dispatcher.connect(access));
+    return type === 'deliver' ? notifier.deliver(tenant_id, id) : tools[type](tenant_id, id);
+  };
+
+async function startRuntime(database: OpenDatabase, options: BursarOptions): Promise<BursarRuntime> {
   const log = createLogger(options.log?.level ?? 'warn', options.log?.destination);
   const { storage, adminToken } = await openStorage(database, options);
   const { definitions, jobs } = await prepareDatabase(database, options.config, log);
@@ -84,14 +121,19 @@ export async function startRuntime(database: OpenDatabase, options: BursarOption
 
   try {
     await storage.vault.checkKey(database);
-    const tools = new ToolRunner(services, definitions.tools ?? []);
-    const agents = new AgentHost(services, definitions.agents ?? []);
-    const dispatcher = new Dispatcher(services, { tools, agents }, adminToken);
-    const perform = ({ type, tenant_id, id }: Job): Promise<void> =>
-      type === 'host' ? agents.host(tenant_id, id, (access) => dispatcher.connect(access)) : tools[type](tenant_id, id);
-    const hostsAnything = Boolean(definitions.tools?.length || definitions.agents?.length);
-    const concurrency = hostsAnything ? (options.concurrency ?? DEFAULT_CONCURRENCY) : 0;
-    const worker = new Worker(services, jobs, { concurrency, perform });
+    const { publicUrl = DEFAULT_PUBLIC_URL, allowPrivateWebhooks = false } = options;
+    const sendMail = options.mail && (await createMailer(options.mail));
+    const parts = {
+      tools: new ToolRunner(services, definitions.tools ?? []),
+      agents: new AgentHost(services, definitions.agents ?? []),
+      accounts: new Accounts(services, options.owners ?? []),
+    };
+    const dispatcher = new Dispatcher(services, parts, adminToken);
+    const notifier = new Notifier(services, { publicUrl, sendMail, allowPrivateWebhooks });
+    const worker = new Worker(services, jobs, {
+      concurrency: concurrencyOf(definitions, options),
+      perform: jobPerformer(parts, dispatcher, notifier),
+    });
     if (options.worker !== false) worker.start();
 
     let closing: Promise<void> | undefined;
@@ -107,7 +149,7 @@ export async function startRuntime(database: OpenDatabase, options: BursarOption
       admin: dispatcher.admin,
       drain: () => worker.drain(),
       close: () => (closing ??= close()),
-      internals: { dispatcher, sql: sqlOn(database), log },
+      internals: { dispatcher, accounts: parts.accounts, sendMail, publicUrl, sql: sqlOn(database), log },
     };
   } catch (error) {
     await jobs.stop();

@@ -2,24 +2,25 @@
 import { timingSafeEqual } from 'node:crypto';
 import type { z } from 'zod';
 import { CYCLES_ROUTES, type CyclesName, cyclesRequests } from '../api/cycles.ts';
-import { type Bursar, type Input, type OperationName, type Output, operations } from '../api/operations.ts';
+import { type Bursar, type Input, type OperationName, operations } from '../api/operations.ts';
 import { BursarError, problem } from '../api/problem.ts';
 import { OPERATION_NAMES, ROUTES, type Route, implementBursar, pathParameters } from '../api/routes.ts';
 import { TENANT_ID_PATTERN } from '../api/values.ts';
-import type { Command, Trace } from '../core/decide.ts';
+import type { Trace } from '../core/decide.ts';
 import { sha256 } from '../core/hashing.ts';
 import { UNAUTHENTICATED, readToken } from '../core/identity.ts';
 import { PLATFORM_ID } from '../core/platform.ts';
 import { receiptFor } from '../core/receipts.ts';
 import { type Refusable, Refusal, invalid, isRefusal, notFound, refuse } from '../core/refusal.ts';
-import { type CommandName, RULES } from '../core/rules.ts';
+import { RULES } from '../core/rules.ts';
 import { parse } from '../core/validation.ts';
 import { DatabaseUnavailable } from '../store/database.ts';
 import { unavailable } from '../store/writer.ts';
-import type { AgentHost } from './agent-host.ts';
-import { type ReadName, performRead } from './reads.ts';
+import type { Accounts } from './accounts.ts';
+import { type Parts, type Perform, performerOf } from './performer.ts';
+import { viewAs } from './reads.ts';
+import { listTenants } from './reports.ts';
 import { type Access, type Services, overTheWire } from './services.ts';
-import type { ToolRunner } from './tool-runner.ts';
 
 const ADMIN: Access = { caller: { kind: 'admin' } };
 const INTERNAL = new Refusal(problem('internal', 'Bursar failed on this call. The cause is in its log.'), null);
@@ -28,6 +29,9 @@ const INTERNAL = new Refusal(problem('internal', 'Bursar failed on this call. Th
 type Fields = Record<string, string | undefined>;
 
 type CallName = OperationName | CyclesName;
+
+/** What the platform's owner may do across tenants from the console. */
+const OWNER_CALLS: CallName[] = ['listTenants', 'freezeTenant'];
 
 interface Call {
   schema: z.ZodType<Fields>;
@@ -51,7 +55,7 @@ function tenantFor({ tenantId, caller }: Access, name: CallName, input: Fields):
   const { isForPlatform, parameters } = CALLS[name];
   if (caller.kind === 'admin' && isForPlatform) return PLATFORM_ID;
   if (caller.kind === 'platform' && isForPlatform) return refuse('forbidden', 'This call needs the admin token.');
-  if (caller.kind !== 'admin' && caller.kind !== 'platform') return tenantId as string;
+  if (caller.kind !== 'admin' && caller.kind !== 'platform' && caller.kind !== 'owner') return tenantId as string;
   const inPath = parameters.includes('tenant') ? input.tenant : undefined;
   const named = name === 'createTenant' ? input.id : (tenantId ?? inPath);
   if (named !== undefined) return TENANT_ID_PATTERN.test(named) ? named : notFound('tenant');
@@ -61,14 +65,14 @@ function tenantFor({ tenantId, caller }: Access, name: CallName, input: Fields):
 
 export class Dispatcher {
   readonly #services: Services;
-  readonly #tools: ToolRunner;
-  readonly #agents: AgentHost;
+  readonly #accounts: Accounts;
+  readonly #perform: Perform;
   readonly #adminTokenHash: Buffer | undefined;
 
-  constructor(services: Services, hosted: { tools: ToolRunner; agents: AgentHost }, adminToken: string | undefined) {
+  constructor(services: Services, parts: Parts, adminToken: string | undefined) {
     this.#services = services;
-    this.#tools = hosted.tools;
-    this.#agents = hosted.agents;
+    this.#accounts = parts.accounts;
+    this.#perform = performerOf(services, parts);
     this.#adminTokenHash = adminToken === undefined ? undefined : Buffer.from(sha256(adminToken));
   }
 
@@ -99,25 +103,30 @@ export class Dispatcher {
       const { schema, parameters } = CALLS[name];
       const input = isRefusal(request) ? request : parse(schema, request);
       if (isRefusal(input)) return input;
-      const tenantId = tenantFor(access, name, input);
+      const acting = (OWNER_CALLS.includes(name) && (await this.#accounts.asOwner(access))) || access;
+      if (name === 'listTenants') return await this.#listTenants(acting, input as never);
+      const tenantId = tenantFor(acting, name, input);
       if (isRefusal(tenantId)) return tenantId;
-      const { caller } = access;
-      if (!Object.hasOwn(RULES, name)) {
-        return await performRead(this.#services.storage, {
-          name: name as ReadName,
-          tenantId,
-          caller,
-          input: input as never,
-        });
-      }
+      const { caller } = acting;
       const key = input.idempotency_key;
       const receipt =
-        key === undefined ? undefined : receiptFor([name, ...parameters.map((part) => input[part] ?? '')], key, input);
-      return await this.#command({ name: name as CommandName, tenantId, caller, input, receipt, trace });
+        key === undefined || !(name in RULES)
+          ? undefined
+          : receiptFor([name, ...parameters.map((part) => input[part] ?? '')], key, input);
+      return await this.#perform({ name, tenantId, caller, input, receipt, trace });
     } catch (error) {
       this.#services.log.error({ err: error, operation: name }, 'a call failed');
       return error instanceof DatabaseUnavailable ? unavailable('The database did not answer.') : INTERNAL;
     }
+  }
+
+  async #listTenants({ caller }: Access, input: Input<'listTenants'>): Promise<Refusable<unknown>> {
+    const { storage } = this.#services;
+    if (caller.kind !== 'admin' && caller.kind !== 'owner' && caller.kind !== 'platform') {
+      return refuse('forbidden', "This call needs the admin token, a platform key or the platform's owner.");
+    }
+    const refusal = await viewAs(storage, { tenantId: PLATFORM_ID, caller, input }, [caller.kind], () => undefined);
+    return refusal ?? listTenants(storage, input);
   }
 
   connect(access: Refusable<Access>): Bursar {
@@ -130,40 +139,5 @@ export class Dispatcher {
 
   get admin(): Bursar {
     return this.connect(ADMIN);
-  }
-
-  /** A few commands need work outside the tenant's lock, before or after. */
-  #command(command: Command): Promise<Refusable<unknown>> {
-    if (command.name === 'propose') return this.#propose(command as Command<'propose'>);
-    if (command.name === 'startRun') return this.#startRun(command as Command<'startRun'>);
-    if (command.name === 'dryRun') return this.#dryRun(command as Command<'dryRun'>);
-    return this.#services.writer.submit(command);
-  }
-
-  async #propose(command: Command<'propose'>): Promise<Refusable<Output<'propose'>>> {
-    const { tenantId, caller, input } = command;
-    const prepared = await this.#tools.prepare(tenantId, caller, input);
-    if (isRefusal(prepared)) return prepared;
-    const action = await this.#services.writer.submit({ ...command, input: { ...input, prepared } });
-    if (isRefusal(action) || action.runs_in === 'backend' || action.state !== 'approved') return action;
-    // An allowed tool runs at once, so that its caller has the result in this answer.
-    await this.#tools.execute(tenantId, action.id);
-    return performRead(this.#services.storage, {
-      name: 'getAction',
-      tenantId,
-      caller,
-      input: { action_id: action.id },
-    });
-  }
-
-  async #startRun(command: Command<'startRun'>): Promise<Refusable<Output<'startRun'>>> {
-    const input: Input<'startRun'> = command.input;
-    const hosted = input.input === undefined ? undefined : this.#agents.prepare(input.agent, input.input);
-    return isRefusal(hosted) ? hosted : this.#services.writer.submit({ ...command, input: { ...input, hosted } });
-  }
-
-  #dryRun(command: Command<'dryRun'>): Promise<Refusable<Output<'dryRun'>>> {
-    const { input } = command;
-    return this.#services.writer.submit({ ...command, input: { ...input, code: this.#tools.codeOf(input.tool) } });
   }
 }

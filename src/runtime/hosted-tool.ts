@@ -4,7 +4,7 @@ import type { AttemptContext, ToolContext, ToolDefinition, ToolOutcome } from '.
 import { Seconds } from '../api/policy.ts';
 import type { FieldError } from '../api/problem.ts';
 import { ExactObject, Id, type Json, type JsonObject, JsonValue, Name, Usd, text } from '../api/values.ts';
-import type { Prepared } from '../core/actions/propose.ts';
+import type { Prepared } from '../core/actions/new-action.ts';
 import { DEFAULT_CLAIM_SECONDS, type ToolCode } from '../core/actions/tools.ts';
 import { digest } from '../core/hashing.ts';
 import { SECOND_MS } from '../core/time.ts';

@@ -1,7 +1,6 @@
 // The operations that change nothing.
 import type { CyclesInput, CyclesName } from '../api/cycles.ts';
 import type { Input, OperationName, Output } from '../api/operations.ts';
-import type { Page } from '../api/values.ts';
 import { actionView, findAction, maySeeSecrets } from '../core/actions/proposal.ts';
 import { toQuantity } from '../core/amounts.ts';
 import {
@@ -16,19 +15,30 @@ import {
 import { enter, needs } from '../core/decide.ts';
 import type { Draft } from '../core/draft.ts';
 import { type Caller, type Permission, type Principal, authorize, hasRole } from '../core/identity.ts';
-import { currentPolicy, ownPolicy, settingsOf } from '../core/policy.ts';
 import type { RunRecord } from '../core/records.ts';
 import { type Refusable, isRefusal, notFound } from '../core/refusal.ts';
 import { findReservation, reservationView } from '../core/reservations.ts';
 import type { CommandName } from '../core/rules.ts';
 import { findRun } from '../core/run-lifecycle.ts';
 import { agentPayloadId, runView } from '../core/runs.ts';
-import { listAllowanceValues, listEvents, listNewest, toPage } from '../store/queries.ts';
+import { listEvents } from '../store/event-search.ts';
+import { listActionRecords, listAllowanceValues, listNewest } from '../store/queries.ts';
+import { mapPage, toPage } from '../store/query-builder.ts';
 import { type Snapshot, read } from '../store/reader.ts';
 import type { Storage } from '../store/transaction.ts';
 import { cyclesBalances, cyclesGet, cyclesList } from './cycles-reads.ts';
+import {
+  getPolicy,
+  listDeliveries,
+  listDestinations,
+  listKeys,
+  listMembers,
+  listPolicyVersions,
+  whoAmI,
+} from './directory-reads.ts';
+import { getOverview } from './reports.ts';
 
-export type ReadName = Exclude<OperationName | CyclesName, CommandName>;
+export type ReadName = Exclude<OperationName | CyclesName, CommandName | 'listTenants' | 'listAgents'>;
 type ReadInput<Name extends ReadName> = Name extends OperationName
   ? Input<Name>
   : Name extends CyclesName
@@ -41,11 +51,6 @@ interface Read<Name extends ReadName> {
   answer: (snapshot: Snapshot, input: ReadInput<Name>, principal: Principal) => Promise<Refusable<ReadOutput<Name>>>;
 }
 
-const mapPage = <From, To>(page: Page<From>, view: (item: From) => To): Page<To> => ({
-  items: page.items.map(view),
-  next_cursor: page.next_cursor,
-});
-
 function outputOf(draft: Draft, principal: Principal, run: RunRecord): object | undefined {
   const maySee = principal.kind !== 'member' || principal.member.id === run.user_id || hasRole(principal, 'admin');
   const hasOutput = run.hosting !== null && run.status === 'succeeded';
@@ -55,14 +60,8 @@ function outputOf(draft: Draft, principal: Principal, run: RunRecord): object | 
 const STAFF: Permission[] = ['member', 'service'];
 const STAFF_AND_AGENTS: Permission[] = [...STAFF, 'host', 'run'];
 
+const ADMINS: Permission[] = ['admin', 'role:admin'];
 const STAFF_AND_ADMIN: Permission[] = [...STAFF, 'admin'];
-
-const getPolicy: Read<'getPolicy'>['answer'] = (snapshot) =>
-  snapshot.view((draft) => ({
-    version: settingsOf(draft).policy_version,
-    policy: ownPolicy(draft),
-    effective: currentPolicy(draft),
-  }));
 
 const listBudgets: Read<'listBudgets'>['answer'] = (snapshot, { cursor = '', limit }) =>
   snapshot.view((draft) => {
@@ -78,21 +77,14 @@ const listBudgets: Read<'listBudgets'>['answer'] = (snapshot, { cursor = '', lim
   });
 
 export const READS: { [Name in ReadName]: Read<Name> } = {
-  whoAmI: {
-    by: STAFF,
-    answer: (snapshot, _input, principal) =>
-      snapshot.view((draft) => {
-        const member = principal.kind === 'member' ? principal.member : undefined;
-        const { tenant_id: tenant, frozen } = settingsOf(draft);
-        return {
-          tenant,
-          frozen,
-          kind: member ? 'member' : 'service',
-          member: member?.id ?? null,
-          roles: member?.roles ?? [],
-        };
-      }),
-  },
+  whoAmI: { by: STAFF, answer: whoAmI },
+  listMembers: { by: STAFF_AND_ADMIN, answer: listMembers },
+  listKeys: { by: ADMINS, answer: listKeys },
+  listPolicyVersions: { by: STAFF_AND_ADMIN, answer: listPolicyVersions },
+  listDestinations: { by: ADMINS, answer: listDestinations },
+  listPlatformDestinations: { by: ['admin'], answer: listDestinations },
+  listDeliveries: { by: ADMINS, answer: listDeliveries },
+  getOverview: { by: STAFF_AND_ADMIN, answer: getOverview },
   getPolicy: { by: STAFF_AND_ADMIN, answer: getPolicy },
   getDefaultPolicy: { by: ['admin'], answer: getPolicy },
   listBudgets: { by: STAFF_AND_ADMIN, answer: listBudgets },
@@ -134,8 +126,8 @@ export const READS: { [Name in ReadName]: Read<Name> } = {
   },
   listRuns: {
     by: STAFF,
-    async answer(snapshot, input) {
-      const page = await listNewest(snapshot, 'runs', { status: input.status }, input);
+    async answer(snapshot, { status, agent, user, root_id, ...paging }) {
+      const page = await listNewest(snapshot, 'runs', { status, agent, user_id: user, root_id }, paging);
       const balanceIds = page.items.map(({ id }) => runBalanceId(id));
       return snapshot.view((draft) => {
         draft.need('balances', balanceIds);
@@ -166,8 +158,8 @@ export const READS: { [Name in ReadName]: Read<Name> } = {
   },
   listActions: {
     by: STAFF,
-    async answer(snapshot, { state, run_id, ...paging }, principal) {
-      const page = await listNewest(snapshot, 'actions', { state, run_id }, paging);
+    async answer(snapshot, input, principal) {
+      const page = await listActionRecords(snapshot, input);
       return snapshot.view((draft) => {
         const payloadIds = page.items.flatMap((action) =>
           maySeeSecrets(draft, principal, action) ? action.payload_ids : [],
@@ -194,4 +186,19 @@ export function performRead<Name extends ReadName>(
     if (isRefusal(principal)) return principal;
     return authorize(principal, handler.by) ?? handler.answer(snapshot, request.input, principal);
   });
+}
+
+/** Runs a pure check as the caller, who must be one of `by`. */
+export function viewAs<Result>(
+  storage: Storage,
+  request: { tenantId: string; caller: Caller; input: unknown },
+  by: Permission[],
+  check: (draft: Draft, principal: Principal) => Refusable<Result>,
+): Promise<Refusable<Result>> {
+  return read(storage, request.tenantId, needs(request), (snapshot) =>
+    snapshot.view((draft) => {
+      const principal = enter(draft, request.caller);
+      return isRefusal(principal) ? principal : (authorize(principal, by) ?? check(draft, principal));
+    }),
+  );
 }

@@ -1,12 +1,12 @@
 // Executes and reconciles the tools that run in Bursar, through the same claim and outcome as any backend.
 import type { AttemptContext, ToolContext, ToolDefinition, ToolOutcome } from '../api/definitions.ts';
-import type { Input } from '../api/operations.ts';
 import type { JsonObject } from '../api/values.ts';
 import { argumentsOf, providerKey } from '../core/actions/proposal.ts';
-import { type Prepared, findTool } from '../core/actions/propose.ts';
+import { findEditable } from '../core/actions/edit.ts';
+import type { Prepared } from '../core/actions/new-action.ts';
+import { findTool } from '../core/actions/propose.ts';
 import type { ToolCode } from '../core/actions/tools.ts';
-import { enter, needs } from '../core/decide.ts';
-import { type Caller, authorize } from '../core/identity.ts';
+import type { Command } from '../core/decide.ts';
 import type { ActionRecord, RunRecord } from '../core/records.ts';
 import { type Refusable, isRefusal } from '../core/refusal.ts';
 import { RULES } from '../core/rules.ts';
@@ -14,6 +14,7 @@ import { read } from '../store/reader.ts';
 import { unavailable } from '../store/writer.ts';
 import { HostedTool } from './hosted-tool.ts';
 import { TIMED_OUT, insist, within } from './patience.ts';
+import { viewAs } from './reads.ts';
 import { type Services, asSystem } from './services.ts';
 
 interface Work {
@@ -52,24 +53,34 @@ export class ToolRunner {
   }
 
   /** Undefined for a tool that runs in the caller's backend. */
-  async prepare(tenantId: string, caller: Caller, input: Input<'propose'>): Promise<Refusable<Prepared | undefined>> {
+  async prepareProposal(command: Command<'propose'>): Promise<Refusable<Prepared | undefined>> {
+    const { input } = command;
     const tool = this.#tools.get(input.tool);
     if (!tool) return undefined;
     // The tool's code runs only for a call that has been shown to be allowed. The command records any denial.
-    const found = await read(this.#services.storage, tenantId, needs({ caller, input }), (snapshot) =>
-      snapshot.view((draft) => {
-        const principal = enter(draft, caller);
-        if (isRefusal(principal)) return principal;
-        return authorize(principal, RULES.propose.by) ?? findTool(draft, input, principal, tool.code);
-      }),
+    const found = await viewAs(this.#services.storage, command, RULES.propose.by, (draft, principal) =>
+      findTool(draft, input, principal, tool.code),
     );
     const ineligible = isRefusal(found) ? found.problem.detail : input.ineligible;
     if (isRefusal(found) || ineligible !== undefined)
       return { code: tool.code, arguments: input.arguments, ineligible };
+    return this.#prepare(tool, input.arguments, found.run);
+  }
+
+  async prepareEdit(command: Command<'editAction'>): Promise<Refusable<Prepared | undefined>> {
+    const { input } = command;
+    const found = await viewAs(this.#services.storage, command, RULES.editAction.by, (draft, principal) =>
+      findEditable(draft, input, principal, this.codeOf(draft.find('actions', input.action_id)?.tool)),
+    );
+    const tool = isRefusal(found) ? undefined : this.#tools.get(found.tool.name);
+    return tool && !isRefusal(found) ? this.#prepare(tool, input.arguments, found.run) : undefined;
+  }
+
+  async #prepare(tool: HostedTool, given: JsonObject, run: RunRecord): Promise<Refusable<Prepared>> {
     try {
-      return await tool.prepare(input.arguments, contextOf(found.run));
+      return await tool.prepare(given, contextOf(run));
     } catch (error) {
-      this.#services.reportThrown(error, { tool: tool.name, run_id: found.run.id });
+      this.#services.reportThrown(error, { tool: tool.name, run_id: run.id });
       return unavailable(`The tool "${tool.name}" could not check this call.`);
     }
   }

@@ -1,10 +1,13 @@
 // Background work: lets time act on records that are due, and takes jobs.
 import type { Job } from '../core/records.ts';
 import { type JobQueue, QUEUE_NAMES, type QueueName } from '../store/job-queue.ts';
+import { updateTotals } from './reports.ts';
 import type { Services } from './services.ts';
 import { Sweeper } from './sweeper.ts';
 
 const POLL_INTERVAL_MS = 500;
+/** A report adds whatever has come since, so this only bounds how much that is. */
+const TOTALS_INTERVAL_MS = 300_000;
 
 /** Runs one call of `work` at a time. Asking during a call queues one more, so that no wake-up is lost. */
 function oneAtATime(work: () => Promise<void>): () => Promise<void> {
@@ -22,9 +25,15 @@ function oneAtATime(work: () => Promise<void>): () => Promise<void> {
 }
 
 export interface WorkerOptions {
-  /** How many jobs of each kind run at once. Zero for a process that has no tools or agents. */
-  concurrency: number;
+  /** How many jobs of each queue run at once. */
+  concurrency: Record<QueueName, number>;
   perform: (job: Job) => Promise<void>;
+}
+
+interface Lane {
+  name: QueueName;
+  running: Set<Promise<void>>;
+  fill: () => Promise<void>;
 }
 
 export class Worker {
@@ -32,12 +41,15 @@ export class Worker {
   readonly #jobs: JobQueue;
   readonly #options: WorkerOptions;
   readonly #sweeper: Sweeper;
-  readonly #running = { runs: new Set<Promise<void>>(), actions: new Set<Promise<void>>() };
   readonly #sweep = oneAtATime(() => this.#logged(this.#sweeper.sweep()));
-  readonly #fill = {
-    runs: oneAtATime(() => this.#logged(this.#take('runs'))),
-    actions: oneAtATime(() => this.#logged(this.#take('actions'))),
-  };
+  readonly #lanes: Lane[] = QUEUE_NAMES.map((name) => {
+    const lane: Lane = { name, running: new Set(), fill: oneAtATime(() => this.#logged(this.#take(lane))) };
+    return lane;
+  });
+  readonly #sumUp = oneAtATime(() =>
+    this.#logged(updateTotals(this.#services.storage, undefined, this.#services.stopped)),
+  );
+  #totals: NodeJS.Timeout | undefined;
   #poll: NodeJS.Timeout | undefined;
   #isStopping = false;
   #jobsTaken = 0;
@@ -51,7 +63,8 @@ export class Worker {
 
   // Polling finds other processes' jobs: LISTEN does not survive a transaction pooler.
   start(): void {
-    for (const name of QUEUE_NAMES) this.#jobs.on(name, () => void this.#fill[name]());
+    for (const { name, fill } of this.#lanes) this.#jobs.on(name, () => void fill());
+    this.#totals = setInterval(() => void this.#sumUp(), TOTALS_INTERVAL_MS);
     this.#poll = setInterval(() => void this.#pass(), POLL_INTERVAL_MS);
     void this.#pass();
   }
@@ -70,16 +83,17 @@ export class Worker {
   async stop(): Promise<void> {
     this.#isStopping = true;
     clearInterval(this.#poll);
+    clearInterval(this.#totals);
     await this.#pass();
     await Promise.all([this.#sweeper.finish(), this.#finishRunning()]);
   }
 
   #pass(): Promise<unknown> {
-    return Promise.all([this.#sweep(), this.#fill.runs(), this.#fill.actions()]);
+    return Promise.all([this.#sweep(), ...this.#lanes.map(({ fill }) => fill())]);
   }
 
   #finishRunning(): Promise<unknown> {
-    return Promise.all([...this.#running.runs, ...this.#running.actions]);
+    return Promise.all(this.#lanes.flatMap(({ running }) => [...running]));
   }
 
   #logged(work: Promise<unknown>): Promise<void> {
@@ -89,15 +103,14 @@ export class Worker {
     );
   }
 
-  async #take(name: QueueName): Promise<void> {
-    const running = this.#running[name];
-    const room = this.#options.concurrency - running.size;
+  async #take({ name, running, fill }: Lane): Promise<void> {
+    const room = this.#options.concurrency[name] - running.size;
     if (room <= 0 || this.#isStopping) return;
     for (const { id, data } of await this.#jobs.take(name, room)) {
       this.#jobsTaken += 1;
       const job = this.#logged(this.#options.perform(data).finally(() => this.#jobs.finish(name, id))).then(() => {
         running.delete(job);
-        if (this.#poll) void this.#fill[name]();
+        if (this.#poll) void fill();
       });
       running.add(job);
     }

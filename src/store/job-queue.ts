@@ -7,11 +7,18 @@ import type { Job } from '../core/records.ts';
 import { type Database, sqlOn } from './database.ts';
 import type { JobSink } from './transaction.ts';
 
-/** Apart, so that long agent turns never keep an approved action waiting. */
-export const QUEUE_NAMES = ['runs', 'actions'] as const;
+/** Apart, so that long agent turns and slow receivers never keep an approved action waiting. */
+export const QUEUE_NAMES = ['runs', 'actions', 'notifications'] as const;
 export type QueueName = (typeof QUEUE_NAMES)[number];
 
-const queueOf = (job: Job): QueueName => (job.type === 'host' ? 'runs' : 'actions');
+const QUEUES: Record<Job['type'], QueueName> = {
+  host: 'runs',
+  execute: 'actions',
+  reconcile: 'actions',
+  deliver: 'notifications',
+};
+
+const queueOf = (job: Job): QueueName => QUEUES[job.type];
 
 const forBoss = (sql: Sql): { executeSql(text: string, values?: unknown[]): Promise<{ rows: unknown[] }> } => ({
   executeSql: async (text, values) => ({ rows: await sql(text, values) }),

@@ -7,6 +7,7 @@ export const PLATFORM_REVISION = `(select revision from bursar.tenants where ten
 // One statement, so that all of it is from one revision.
 const LOAD = `
   select ${PLATFORM_REVISION} as revision, settings.policy_version as "policyVersion", policies.document as policy,
+    settings.destinations,
     (select coalesce(json_agg(budget order by budget.id), '[]') from bursar.budgets budget
      where budget.tenant_id = settings.tenant_id and settings.budget_names::jsonb ? budget.id) as budgets,
     (select coalesce(json_agg(key), '[]') from bursar.credentials key

@@ -1,73 +1,123 @@
 // Filtered reads. Each follows an index and stops at a page, so none slows down as history grows.
-import { DummyDriver, Kysely, PostgresAdapter, PostgresIntrospector, PostgresQueryCompiler, sql } from 'kysely';
+import { type RawBuilder, sql } from 'kysely';
 import type { Sql } from '../api/definitions.ts';
-import type { Event } from '../api/events.ts';
+import type { Input } from '../api/operations.ts';
 import type { Page } from '../api/values.ts';
+import { resourceMarkPrefix } from '../core/actions/repeats.ts';
 import { allowanceOf } from '../core/budgets.ts';
-import type { BalanceRecord, BudgetRecord, Records, ReservationRecord, TimedTable } from '../core/records.ts';
+import type {
+  ActionRecord,
+  BudgetRecord,
+  CredentialRecord,
+  MemberRecord,
+  Records,
+  ReservationRecord,
+  TimedTable,
+} from '../core/records.ts';
 import { idPrefixAt } from './ids.ts';
 import { DATABASE_NOW_MS } from './load.ts';
+import { type Paging, builder, toPage } from './query-builder.ts';
 import type { Snapshot } from './reader.ts';
 import { TABLES } from './tables.ts';
-
-interface Schema {
-  balances: BalanceRecord;
-  agent_usage: ReservationRecord;
-  agent_events: Omit<Event, 'at'> & { tenant_id: string; at: Date };
-  [table: string]: { tenant_id: string };
-}
-
-// Kysely only builds the statements: they run on the snapshot's own connection.
-const builder = new Kysely<Schema>({
-  dialect: {
-    createAdapter: () => new PostgresAdapter(),
-    createDriver: () => new DummyDriver(),
-    createIntrospector: (database) => new PostgresIntrospector(database),
-    createQueryCompiler: () => new PostgresQueryCompiler(),
-  },
-}).withSchema('bursar');
-
-interface Paging {
-  cursor?: string | undefined;
-  limit: number;
-}
-
-/** Takes rows fetched one past the limit. */
-export function toPage<Row>(rows: Row[], limit: number, cursorOf: (row: Row) => string): Page<Row> {
-  const items = rows.slice(0, limit);
-  const last = items.at(-1);
-  return { items, next_cursor: last && rows.length > limit ? cursorOf(last) : null };
-}
 
 export async function listNewest<T extends TimedTable>(
   snapshot: Snapshot,
   table: T,
   filters: { [Column in keyof Records[T]]?: string | undefined },
   { cursor, limit }: Paging,
+  conditions: RawBuilder<boolean>[] = [],
 ): Promise<Page<Records[T]>> {
   let query = builder.selectFrom(TABLES[table].name).selectAll().where('tenant_id', '=', snapshot.tenantId);
   for (const [column, value] of Object.entries(filters)) {
     if (value !== undefined) query = query.where(sql.ref(column), '=', value);
   }
+  for (const condition of conditions) query = query.where(condition);
   if (cursor !== undefined) query = query.where(sql.ref('id'), '<', cursor);
   const rows = await snapshot.select(query.orderBy(sql.ref('id'), 'desc').limit(limit + 1));
   return toPage(rows as Records[T][], limit, ({ id }) => id);
 }
 
-export async function listEvents(
-  snapshot: Snapshot,
-  input: Paging & { run_id?: string | undefined },
-): Promise<Page<Event>> {
-  let query = builder
-    .selectFrom('agent_events')
-    .select(['seq', 'at', 'type', 'actor', 'run_id', 'action_id', 'data', 'hash'])
+export async function listActionRecords(snapshot: Snapshot, input: Input<'listActions'>): Promise<Page<ActionRecord>> {
+  const { state, run_id, resource, needs_person, blocked, cursor, limit } = input;
+  const conditions: RawBuilder<boolean>[] = [];
+  if (needs_person) conditions.push(sql`role is not null`);
+  if (blocked) conditions.push(sql`state = 'approved' and reason is not null`);
+  if (resource === undefined) return listNewest(snapshot, 'actions', { state, run_id }, input, conditions);
+
+  // Row-level security keeps an index on the JSON list from being used, so resources have marks instead.
+  const prefix = resourceMarkPrefix(resource);
+  const marks = builder
+    .selectFrom('marks')
+    .select('target_id')
     .where('tenant_id', '=', snapshot.tenantId)
-    .where('seq', '>', Number(input.cursor ?? 0));
-  if (input.run_id !== undefined) query = query.where('run_id', '=', input.run_id);
-  const rows = await snapshot.select(query.orderBy('seq').limit(input.limit + 1));
-  const events = rows.map((row) => ({ ...row, at: row.at.toISOString() }));
-  return toPage(events, input.limit, ({ seq }) => String(seq));
+    .where('id', '>', prefix)
+    .where('id', '<', prefix + (cursor ?? '~'));
+  const marked = toPage(
+    await snapshot.select(marks.orderBy('id', 'desc').limit(limit + 1)),
+    limit,
+    (mark) => mark.target_id,
+  );
+  conditions.push(sql`id = any(${marked.items.map((mark) => mark.target_id)})`);
+  return {
+    ...(await listNewest(snapshot, 'actions', { state, run_id }, { limit }, conditions)),
+    next_cursor: marked.next_cursor,
+  };
 }
+
+export async function listMemberRecords(
+  snapshot: Snapshot,
+  { cursor = '', limit }: Paging,
+): Promise<Page<MemberRecord>> {
+  const query = builder
+    .selectFrom('members')
+    .selectAll()
+    .where('tenant_id', '=', snapshot.tenantId)
+    .where('removed', '=', false)
+    .where('id', '>', cursor);
+  return toPage(await snapshot.select(query.orderBy('id').limit(limit + 1)), limit, ({ id }) => id);
+}
+
+export async function listKeyRecords(
+  snapshot: Snapshot,
+  { cursor = '', limit }: Paging,
+): Promise<Page<CredentialRecord>> {
+  const query = builder
+    .selectFrom('credentials')
+    .selectAll()
+    .where('tenant_id', '=', snapshot.tenantId)
+    .where(sql<boolean>`kind in ('service', 'member') and not revoked`)
+    .where('id', '>', cursor);
+  return toPage(await snapshot.select(query.orderBy('id').limit(limit + 1)), limit, ({ id }) => id);
+}
+
+const MAX_RECIPIENTS = 50;
+
+export async function listAddressesWithRole(
+  snapshot: Snapshot,
+  role: string,
+  exceptMember: string | null,
+): Promise<string[]> {
+  const query = builder
+    .selectFrom('members')
+    .select('email')
+    .where('tenant_id', '=', snapshot.tenantId)
+    .where('email', 'is not', null)
+    .where('id', 'is distinct from', exceptMember)
+    .where(sql<boolean>`jsonb_exists(roles::jsonb, ${role})`);
+  return (await snapshot.select(query.orderBy('id').limit(MAX_RECIPIENTS))).flatMap(({ email }) => email ?? []);
+}
+
+export interface Membership {
+  tenant: string;
+  member: string;
+  email: string;
+}
+
+/** Across all tenants, so only for signing in. */
+export const listMemberships = (run: Sql, email: string): Promise<Membership[]> =>
+  run('select tenant_id as tenant, id as member, email from bursar.members where email = $1 order by 1 limit 1000', [
+    email,
+  ]);
 
 /** The values of a budget's `each` label that have a balance in this window, in order. */
 export async function listAllowanceValues(
@@ -114,7 +164,7 @@ export interface Due {
 
 /** Across all tenants, so only for the sweeper. */
 export function listDue(run: Sql, nowMs: number | undefined, limit: number, exceptTenants: string[]): Promise<Due[]> {
-  const lists = (['runs', 'actions', 'reservations'] as const).map(
+  const lists = (['runs', 'actions', 'reservations', 'deliveries'] as const).map(
     (table) => `(
       select '${table}' as "table", tenant_id, id from bursar.${TABLES[table].name}
       where due_at_ms <= (select coalesce($1, ${DATABASE_NOW_MS})) and tenant_id <> all($3)

@@ -9,8 +9,11 @@ export interface TableSpec<Column extends string = string> {
 }
 
 export const TABLES: { [T in Table]: TableSpec<T extends 'payloads' ? string : keyof Records[T] & string> } = {
-  settings: { name: 'settings', mutable: ['policy_version', 'budget_names', 'budget_controls', 'frozen'] },
-  members: { name: 'members', mutable: ['roles', 'removed', 'generation'] },
+  settings: {
+    name: 'settings',
+    mutable: ['policy_version', 'budget_names', 'budget_controls', 'frozen', 'destinations'],
+  },
+  members: { name: 'members', mutable: ['roles', 'email', 'removed', 'generation'] },
   credentials: { name: 'credentials', mutable: ['revoked'] },
   policies: { name: 'policies', mutable: [] },
   budgets: {
@@ -42,6 +45,8 @@ export const TABLES: { [T in Table]: TableSpec<T extends 'payloads' ? string : k
     mutable: [
       'role',
       'approvals_needed',
+      'replaced_by',
+      'changed_at_ms',
       'state',
       'reason',
       'decided_by',
@@ -56,7 +61,12 @@ export const TABLES: { [T in Table]: TableSpec<T extends 'payloads' ? string : k
     ],
   },
   approvals: { name: 'agent_approvals', mutable: [] },
-  marks: { name: 'marks', mutable: ['action_id'] },
+  deliveries: {
+    name: 'deliveries',
+    mutable: ['state', 'is_queued', 'attempts', 'last_result', 'due_at_ms'],
+    transient: true,
+  },
+  marks: { name: 'marks', mutable: ['target_id'] },
   payloads: { name: 'payloads', mutable: ['key_id', 'sealed', 'created_at_ms'], transient: true },
   receipts: { name: 'receipts', mutable: [], transient: true },
 };

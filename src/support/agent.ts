@@ -9,6 +9,7 @@ import { z } from 'zod';
 import { bursarTool, runGuarded } from '../adapters/openai-agents/index.ts';
 import { type AgentDefinition, type ToolDefinition, defineAgent } from '../api/definitions.ts';
 import { noCardInAnswer, noCardInReply, noCardInRequest } from './guardrails.ts';
+import type { Tickets } from './tickets.ts';
 
 export interface SupportModel {
   name: string;
@@ -22,7 +23,11 @@ End with a short summary for the support team.`;
 
 const REPLY_TOOLS = ['draft_reply', 'send_reply'];
 
-export function supportAgent(tools: ToolDefinition[], { name: modelName, model }: SupportModel): AgentDefinition {
+export function supportAgent(
+  tickets: Tickets,
+  tools: ToolDefinition[],
+  { name: modelName, model }: SupportModel,
+): AgentDefinition {
   const agent = new Agent({
     name: 'support',
     instructions: INSTRUCTIONS,
@@ -40,6 +45,12 @@ export function supportAgent(tools: ToolDefinition[], { name: modelName, model }
     name: 'support',
     input: z.strictObject({ ticket_id: z.string().min(1).max(100), note: z.string().max(2000).optional() }),
     tools: tools.map(({ name }) => name),
+    suggestions: async ({ tenant }) =>
+      (await tickets.list(tenant)).map(({ id, subject, body }) => ({
+        title: `${id}: ${subject}`,
+        detail: body,
+        input: { ticket_id: id },
+      })),
     labels: ({ ticket_id }) => ({ ticket: ticket_id }),
     async step({ input: { ticket_id, note }, signal: _signal, ...hosted }) {
       const request = `Work on ticket ${ticket_id}${note ? `\nNote from the support team: ${note}` : ''}`;

@@ -66,8 +66,14 @@ export const DEMO_TICKETS: Record<string, DemoTicket[]> = {
   ],
 };
 
-/** The member who starts the runs, and the one whom the printed link signs in. */
-export const DEMO_MEMBERS = { operator: ['operator'], approver: ['finance', 'support', 'operator', 'admin'] };
+/** `operator` starts the runs. The printed links sign in `approver`, and `colleague`, who can approve what `approver` starts or edits. */
+export const DEMO_MEMBERS = {
+  operator: ['operator'],
+  approver: ['finance', 'support', 'operator', 'admin'],
+  colleague: ['finance', 'support'],
+};
+
+export const demoAddressOf = (member: string): string => `${member}@example.com`;
 
 /** Adds a ticket with its payment, unless it is there already. Returns its id. */
 export async function addDemoTicket(sql: Sql, tenant: string, ticket: DemoTicket): Promise<string> {
@@ -103,7 +109,8 @@ export async function seedDemo({ sql, admin, as }: Seeding): Promise<void> {
     });
     const backend = as((await admin.createKey({ tenant, kind: 'service', idempotency_key: 'demo' })).token);
     if ((await backend.getPolicy()).version === 1) {
-      for (const [member, roles] of Object.entries(DEMO_MEMBERS)) await admin.putMember({ tenant, member, roles });
+      for (const [member, roles] of Object.entries(DEMO_MEMBERS))
+        await admin.putMember({ tenant, member, roles, email: demoAddressOf(member) });
       await admin.putPolicy({ tenant, ...SUPPORT_POLICY });
     }
     for (const ticket of tickets) {

@@ -43,5 +43,5 @@ export const supportConfig =
       sendReply(tickets, mail),
       proposeRefund(tickets, payments, refundTimeoutSeconds),
     ];
-    return { tools, agents: [supportAgent(tools, model)], schemas: [SUPPORT_SCHEMA, MOCK_SCHEMA] };
+    return { tools, agents: [supportAgent(tickets, tools, model)], schemas: [SUPPORT_SCHEMA, MOCK_SCHEMA] };
   };

@@ -21,7 +21,7 @@ const RefundArguments = z.object({
 });
 type RefundArguments = z.infer<typeof RefundArguments>;
 
-const dollars = (cents: number): string => `$${Math.trunc(cents / 100)}.${String(cents % 100).padStart(2, '0')}`;
+export const dollars = (cents: number): string => `$${Math.trunc(cents / 100)}.${String(cents % 100).padStart(2, '0')}`;
 
 const requestFor = (args: RefundArguments, { tenant, providerKey, signal }: AttemptContext): RefundRequest => ({
   tenant,

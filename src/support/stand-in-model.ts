@@ -1,6 +1,7 @@
 // A scripted stand-in for a language model, so that the agent runs with no key. It is gullible on purpose.
 import { type AgentOutputItem, type Model, type ModelRequest, type ModelResponse, Usage } from '@openai/agents';
 import type { Payment } from '../providers/payments.ts';
+import { dollars } from './refund-tool.ts';
 import type { Ticket } from './tickets.ts';
 
 export const STAND_IN_NAME = 'scripted-stand-in';
@@ -35,11 +36,13 @@ function* refundAndReply({ id, customer_email, subject, body, payments: [payment
     reason: subject,
   };
   const result = yield ['propose_refund', refund];
-  if (!worked(result)) {
+  // A person may have edited the amount.
+  const paid = /amount_minor\\?":(\d+)(?!.*amount_minor)/.exec(result)?.[1];
+  if (!worked(result) || !result.includes('refund_id')) {
     yield ['draft_reply', { ticket_id: id, body: 'Hello,\n\nI have passed your request to a colleague.\n\nSupport' }];
     return `I left a draft for a colleague. The refund: ${result}`;
   }
-  const reply = `Hello,\n\nWe have refunded $${whole}.${cents} to your original payment method.\n\nSupport`;
+  const reply = `Hello,\n\nWe have refunded ${dollars(Number(paid))} to your original payment method.\n\nSupport`;
   yield ['draft_reply', { ticket_id: id, body: reply }];
   const sent = yield ['send_reply', { ticket_id: id, to: customer_email, subject: `Re: ${subject}`, body: reply }];
   return worked(sent) ? 'I refunded the customer and told them.' : `I refunded the customer. The reply: ${sent}`;

@@ -29,6 +29,8 @@ export interface Tickets {
   /** False if the tenant already has a ticket with this id. */
   add(tenant: string, ticket: Ticket): Promise<boolean>;
   find(tenant: string, id: string): Promise<Ticket | undefined>;
+  /** The last hundred, by id. */
+  list(tenant: string): Promise<Ticket[]>;
   saveDraft(tenant: string, id: string, draft: string): Promise<void>;
 }
 
@@ -47,6 +49,8 @@ export const ticketsIn = (sql: Sql): Tickets => ({
     const find = `select ${COLUMNS} from bursar_support.tickets where tenant_id = $1 and id = $2`;
     return (await sql<Ticket>(find, [tenant, id]))[0];
   },
+  list: (tenant) =>
+    sql(`select ${COLUMNS} from bursar_support.tickets where tenant_id = $1 order by id desc limit 100`, [tenant]),
   async saveDraft(tenant, id, draft) {
     await sql('update bursar_support.tickets set draft = $3 where tenant_id = $1 and id = $2', [tenant, id, draft]);
   },

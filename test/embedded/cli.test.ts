@@ -58,6 +58,7 @@ describe('the bursar command', () => {
     expect(importsOf(new URL('../../dist/client/index.js', import.meta.url))).toEqual([
       '../api/problem.js',
       '../api/routes.js',
+      './export.js',
     ]);
   });
 });

@@ -135,7 +135,7 @@ suite('tenants and credentials', () => {
   test('member ids may be email addresses or hold slashes', async () => {
     const tenant = await bursar.tenant();
     for (const member of ['finance+eu@example.com', 'auth0|a/b?c#d $& é']) {
-      expect(await tenant.setRoles(member, ['operator'])).toEqual({ id: member, roles: ['operator'] });
+      expect(await tenant.setRoles(member, ['operator'])).toEqual({ id: member, roles: ['operator'], email: null });
       expect((await tenant.startRun({ user: member })).user).toBe(member);
     }
   });

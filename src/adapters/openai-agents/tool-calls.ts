@@ -1,7 +1,7 @@
 // Follows each of an agent's tool calls from its proposal to what the model is told.
 import { stringify } from 'safe-stable-stringify';
 import { type Action, type Bursar, BursarError, type Json, type JsonObject } from '../../client/index.ts';
-import { UNKNOWN_OUTCOME, stopsAgent, tellOutcome, tellRefusal } from '../tell-model.ts';
+import { UNKNOWN_OUTCOME, stopsAgent, tellOutcome, tellRefusal, withEdit } from '../tell-model.ts';
 
 /** A call as the model wrote it. */
 export interface ToolCall {
@@ -59,10 +59,16 @@ export class ToolCalls {
   async resume(call: ToolCall): Promise<Action | undefined> {
     const action_id = this.#saved.get(keyOf(call));
     if (action_id === undefined) return undefined;
-    const action = await this.#bursar.getAction({ action_id });
+    const action = await this.#latest(action_id);
     if (action.run_id !== this.#runId || action.tool !== call.tool) return undefined;
     this.#tracked.set(keyOf(call), { action, isClaimed: false });
     return action;
+  }
+
+  /** An action that a person edited lives on as its replacement. */
+  async #latest(action_id: string): Promise<Action> {
+    const action = await this.#bursar.getAction({ action_id });
+    return action.replaced_by === null ? action : this.#latest(action.replaced_by);
   }
 
   has(call: ToolCall): boolean {
@@ -94,7 +100,7 @@ export class ToolCalls {
     this.#occurrences.set(sameCall, occurrence);
     const idempotency_key = await hashOf(`${this.#stepId} ${occurrence} ${sameCall}`);
     const { id } = await this.#bursar.propose({ run_id: this.#runId, idempotency_key, tool, arguments: args });
-    return { action: await this.#bursar.getAction({ action_id: id }), isClaimed: false };
+    return { action: await this.#latest(id), isClaimed: false };
   }
 
   /** Leaves a denial in the record for a call that never gets as far as a proposal. */
@@ -114,6 +120,10 @@ export class ToolCalls {
     this.#tracked.delete(keyOf(call));
     if (typeof tracked === 'string') return tracked;
     const { action, isClaimed } = tracked;
+    return withEdit(action, await this.#finish(action, isClaimed, perform));
+  }
+
+  async #finish(action: Action, isClaimed: boolean, perform: Perform): Promise<unknown> {
     if (!isClaimed && (action.runs_in === 'bursar' || action.state !== 'approved')) return tellOutcome(action);
 
     const claiming = { action_id: action.id, idempotency_key: crypto.randomUUID() };

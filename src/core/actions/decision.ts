@@ -74,6 +74,9 @@ export function decideAction(draft: Draft, input: Input<'decide'>, principal: Pr
   if (input.decision === 'approve' && member.id === action.initiator) {
     return refuse('self_approval', 'Whoever started the run cannot approve its actions.');
   }
+  if (input.decision === 'approve' && action.editors.includes(member.id)) {
+    return refuse('self_approval', 'Whoever edited an action cannot approve it.');
+  }
   if (input.hash !== action.hash) {
     return refuse('hash_mismatch', 'The hash is not that of this action. Read the action again before deciding.');
   }

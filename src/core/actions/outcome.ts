@@ -25,6 +25,7 @@ function charge(draft: Draft, action: ActionRecord, providerRequestId: string | 
   const actual = action.reported_usd === null ? last.estimate : { ...last.estimate, usd: action.reported_usd };
   endHold(draft, last, { state: 'settled', actual, provider_request_id: providerRequestId ?? null });
   return {
+    agent: last.labels.agent,
     estimate: toQuantities(last.estimate),
     actual: toQuantities(actual),
     latency_ms: draft.nowMs - last.created_at_ms,

@@ -62,10 +62,15 @@ export function maySeeSecrets(draft: Draft, principal: Principal, action: Action
   );
 }
 
-function secretsFor(draft: Draft, principal: Principal, action: ActionRecord): ActionSecrets {
-  if (!maySeeSecrets(draft, principal, action)) return {};
+export function secretsOf(draft: Draft, action: ActionRecord): ActionSecrets {
   const secrets: ActionSecrets = {};
   for (const { value } of draft.getAll('payloads', action.payload_ids)) Object.assign(secrets, value);
+  return secrets;
+}
+
+function secretsFor(draft: Draft, principal: Principal, action: ActionRecord): ActionSecrets {
+  if (!maySeeSecrets(draft, principal, action)) return {};
+  const secrets = secretsOf(draft, action);
   // What a tool loads for the approver may be more than an untrusted agent should read.
   return principal.kind === 'run' ? { ...secrets, facts: undefined, summary: undefined } : secrets;
 }
@@ -88,9 +93,13 @@ export function actionView(draft: Draft, principal: Principal, action: ActionRec
     initiator: action.initiator,
     decided_by: action.decided_by,
     previous_action_id: action.previous_action_id,
+    edited_from: action.edited_from,
+    editors: action.editors,
+    replaced_by: action.replaced_by,
     resources: action.resources,
     attempt: action.attempt,
     created_at: toTimestamp(action.created_at_ms),
+    changed_at: toTimestamp(action.changed_at_ms),
     expires_at: isUnclaimed(action) ? toTimestamp(action.expires_at_ms) : null,
     ...secretsFor(draft, principal, action),
   };

@@ -1,6 +1,7 @@
 // Catches a model that proposes the same thing again, having lost a reply or been told no.
 import type { ActionState } from '../../api/actions.ts';
 import type { Draft } from '../draft.ts';
+import { sha256 } from '../hashing.ts';
 import type { ActionRecord } from '../records.ts';
 import { type Refusable, type Refusal, refuse } from '../refusal.ts';
 import { moveAction } from './transitions.ts';
@@ -23,13 +24,13 @@ const SUCCESS_MARKS: Mark[] = ['keySuccess', 'callSuccess', 'successInRun'];
 // A mark is never removed: it counts only while its action is in a fitting state.
 function marked(draft: Draft, mark: Mark, call: Call, states: ActionState[]): ActionRecord | undefined {
   const pointer = draft.find('marks', MARKS[mark](call));
-  const action = pointer && draft.get('actions', pointer.action_id);
+  const action = pointer && draft.get('actions', pointer.target_id);
   return action && states.includes(action.state) ? action : undefined;
 }
 
 /** A success that was reversed gives way to the one before it. */
 function lastSuccess(draft: Draft, mark: Mark, call: Call): ActionRecord | undefined {
-  let id = draft.find('marks', MARKS[mark](call))?.action_id ?? null;
+  let id = draft.find('marks', MARKS[mark](call))?.target_id ?? null;
   while (id !== null) {
     const action = draft.get('actions', id);
     if (action.state === 'succeeded') return action;
@@ -53,7 +54,8 @@ export interface History {
   isRepeat: boolean;
 }
 
-export function checkRepeats(draft: Draft, call: Call): Refusable<History> {
+/** `replacedId` is an action that this one takes the place of, and so of its key. */
+export function checkRepeats(draft: Draft, call: Call, replacedId?: string): Refusable<History> {
   const marks = call.business_key === null ? [MARKS.rejectionInRun] : Object.values(MARKS);
   const markIds = marks.map((idOf) => idOf(call));
   draft.need('marks', markIds);
@@ -62,7 +64,8 @@ export function checkRepeats(draft: Draft, call: Call): Refusable<History> {
   if (rejected) return rejected;
   if (call.business_key === null) return { previousId: null, isRepeat: false };
 
-  const first = marked(draft, 'holder', call, HOLDS_KEY) ?? marked(draft, 'successInRun', call, ['succeeded']);
+  const holder = marked(draft, 'holder', call, HOLDS_KEY);
+  const first = (holder?.id === replacedId ? undefined : holder) ?? marked(draft, 'successInRun', call, ['succeeded']);
   if (first) {
     const facts = { action_id: first.id, state: first.state };
     return refuse('duplicate_action', `This repeats the action ${first.id}, whose state is ${first.state}.`, facts);
@@ -73,7 +76,7 @@ export function checkRepeats(draft: Draft, call: Call): Refusable<History> {
 }
 
 function leave(draft: Draft, mark: Mark, action: ActionRecord): void {
-  draft.put('marks', { tenant_id: draft.tenantId, id: MARKS[mark](action), action_id: action.id });
+  draft.put('marks', { tenant_id: draft.tenantId, id: MARKS[mark](action), target_id: action.id });
 }
 
 /** Records an action that was just proposed, rejected or completed. */
@@ -89,4 +92,12 @@ export function cancelRepeatOf(draft: Draft, action: ActionRecord): void {
   const repeat = action.business_key === null ? undefined : marked(draft, 'holder', action, ['pending', 'approved']);
   if (repeat)
     moveAction(draft, repeat, { state: 'canceled', reason: `The earlier action ${action.id} succeeded after all.` });
+}
+
+export const resourceMarkPrefix = (resource: string): string => `resource/${sha256(resource).slice(0, 32)}/`;
+
+/** So that an approver can be shown what else was done to the same things. */
+export function markResources(draft: Draft, { id, resources }: ActionRecord): void {
+  for (const resource of resources)
+    draft.put('marks', { tenant_id: draft.tenantId, id: resourceMarkPrefix(resource) + id, target_id: id });
 }

@@ -79,7 +79,7 @@ export function moveAction(
   eventData?: object,
 ): ActionRecord {
   if (!canMove(action.state, change.state)) throw new Error(`${action.id}: ${action.state} to ${change.state}`);
-  const moved = { ...action, reason: null, ...change };
+  const moved = { ...action, reason: null, changed_at_ms: draft.nowMs, ...change };
   moved.due_at_ms = change.due_at_ms ?? nextDueAtMs(moved, draft.nowMs);
   const isRetry = moved.state === 'approved' && action.state !== 'pending';
   emitAction(draft, isRetry ? 'not_executed' : moved.state, moved, eventData);

@@ -184,7 +184,7 @@ export function cyclesRecord(draft: Draft, input: CyclesInput<'cyclesRecord'>): 
   draft.emit(
     'reservation.settled',
     {},
-    { reservation_id: id, action, actual: toQuantities(amounts), metrics: safeMetrics(input) },
+    { reservation_id: id, agent: subject.agent, action, actual: toQuantities(amounts), metrics: safeMetrics(input) },
   );
   return { status: 'APPLIED', event_id: id, charged: actual };
 }

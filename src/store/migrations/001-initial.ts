@@ -22,20 +22,25 @@ create table bursar.settings (
   budget_names json not null,
   budget_controls json not null,
   frozen json,
+  destinations json not null,
   created_at_ms bigint not null
 );
 
 create table bursar.members (
   ${KEY},
   roles json not null,
+  email text,
   removed boolean not null,
   generation integer not null
 );
+create index on bursar.members (email) where email is not null;
 
 create table bursar.credentials (
   ${KEY},
   kind text not null,
+  name text,
   token_hash text not null,
+  verified_email text,
   member_id text,
   member_generation integer,
   run_id text,
@@ -43,10 +48,12 @@ create table bursar.credentials (
   created_at_ms bigint not null,
   expires_at_ms bigint
 );
+create index on bursar.credentials (tenant_id, id) where kind in ('service', 'member') and not revoked;
 
 create table bursar.policies (
   ${KEY},
   document json not null,
+  author text not null,
   created_at_ms bigint not null
 );
 
@@ -79,6 +86,7 @@ create table bursar.agent_runs (
   user_id text,
   labels json not null,
   ancestor_ids json not null,
+  root_id text,
   limits json not null,
   tools json,
   status text not null,
@@ -93,6 +101,9 @@ create table bursar.agent_runs (
   due_at_ms bigint
 );
 create index on bursar.agent_runs (tenant_id, status, id);
+create index on bursar.agent_runs (tenant_id, agent, id);
+create index on bursar.agent_runs (tenant_id, user_id, id) where user_id is not null;
+create index on bursar.agent_runs (tenant_id, root_id, id) where root_id is not null;
 create index on bursar.agent_runs (due_at_ms) where due_at_ms is not null;
 
 create table bursar.agent_usage (
@@ -134,6 +145,10 @@ create table bursar.agent_actions (
   approvals_needed integer not null,
   auto_rule text,
   previous_action_id text,
+  edited_from text,
+  editors json not null,
+  replaced_by text,
+  changed_at_ms bigint not null,
   state text not null,
   reason text,
   decided_by json not null,
@@ -149,6 +164,7 @@ create table bursar.agent_actions (
 );
 create index on bursar.agent_actions (tenant_id, run_id, id);
 create index on bursar.agent_actions (tenant_id, state, id);
+create index on bursar.agent_actions (tenant_id, id) where role is not null;
 create index on bursar.agent_actions (due_at_ms) where due_at_ms is not null;
 
 create table bursar.agent_approvals (
@@ -163,7 +179,7 @@ create table bursar.agent_approvals (
 
 create table bursar.marks (
   ${KEY},
-  action_id text not null
+  target_id text not null
 );
 
 create table bursar.payloads (
@@ -193,6 +209,34 @@ create table bursar.agent_events (
   hash text not null
 );
 create index on bursar.agent_events (tenant_id, run_id, seq) where run_id is not null;
+create index on bursar.agent_events (tenant_id, action_id, seq) where action_id is not null;
+create index on bursar.agent_events (tenant_id, actor, seq) where actor like 'member:%';
+create index on bursar.agent_events (tenant_id, type, seq)
+  where type not in ('reservation.reserved', 'reservation.settled');
+
+create table bursar.deliveries (
+  ${KEY},
+  destination text not null,
+  for_platform boolean not null,
+  topic text not null,
+  data json not null,
+  state text not null,
+  is_queued boolean not null,
+  attempts integer not null,
+  last_result text,
+  created_at_ms bigint not null,
+  due_at_ms bigint
+);
+create index on bursar.deliveries (due_at_ms) where due_at_ms is not null;
+
+-- Summed from the events up to each tenant's mark, so both can be emptied and are then rebuilt.
+create table bursar.daily_totals (
+  tenant_id text collate "C", day text collate "C", dimension text, name text,
+  primary key (tenant_id, dimension, day, name),
+  amount numeric not null,
+  count bigint not null
+);
+create table bursar.totals_marks (tenant_id text collate "C" primary key, seq bigint not null);
 
 create function bursar.refuse_change() returns trigger language plpgsql as $$
 begin
@@ -207,7 +251,8 @@ create trigger immutable before update on bursar.agent_approvals
 create trigger immutable before update on bursar.policies
   for each statement execute function bursar.refuse_change();
 create trigger immutable_proposal before update of tenant_id, id, run_id, root_run_id, tool, runs_in, stage, hash,
-  definition_hash, call_hash, business_key, resources, initiator, auto_rule on bursar.agent_actions
+  definition_hash, call_hash, business_key, resources, initiator, auto_rule, edited_from, editors
+  on bursar.agent_actions
   for each statement execute function bursar.refuse_change();
 create trigger immutable_proposal before update on bursar.payloads
   for each row when (old.id like '%/proposal') execute function bursar.refuse_change();
@@ -249,8 +294,8 @@ end $$;
 
 -- What every tenant inherits is kept under an id that no tenant can have. It starts with $10 a day.
 insert into bursar.tenants values ('_platform', gen_random_uuid(), 0, encode(sha256('_platform'), 'hex'));
-insert into bursar.settings values ('_platform', 'current', 'UTC', 1, '["daily"]', '{}', null, 0);
-insert into bursar.policies values ('_platform', '1', '{}', 0);
+insert into bursar.settings values ('_platform', 'current', 'UTC', 1, '["daily"]', '{}', null, '[]', 0);
+insert into bursar.policies values ('_platform', '1', '{}', 'system', 0);
 insert into bursar.budgets values ('_platform', 'daily', 'usd', '1000000000', 'day', '{}', null, 'enforce', '[50, 80, 95]');
 create policy inherited on bursar.tenants for select to bursar_reader using (tenant_id = '_platform');
 create policy inherited on bursar.settings for select to bursar_reader using (tenant_id = '_platform');

@@ -1,0 +1,36 @@
+// What a notification says. It names things and links to the console: opening it does nothing.
+import type { DeliveryRecord } from '../core/records.ts';
+import { toTimestamp } from '../core/time.ts';
+
+export interface Message {
+  /** One line, from names that cannot hold markup. */
+  text: string;
+  link: string;
+  /** The body of a webhook. */
+  payload: object;
+}
+
+const HEADLINES: Record<DeliveryRecord['topic'], (data: Record<string, string>) => string> = {
+  'approval.needed': ({ tool, role }) => `${tool} is waiting for approval by ${role}`,
+  'approval.decided': ({ tool, state }) => `${tool} was ${state}`,
+  'approval.lapsed': ({ tool }) => `${tool} expired before it was approved and run`,
+  'action.failed': ({ tool }) => `${tool} failed`,
+  'action.unknown': ({ tool, needs_person }) =>
+    `The outcome of ${tool} is not known${needs_person ? ', and a person must resolve it' : ''}`,
+  'budget.threshold': ({ budget, percent }) => `The budget ${budget} has reached ${percent}% of its limit`,
+  test: () => 'This is a test',
+};
+
+export function messageOf(
+  { tenant_id: tenant, topic, data, created_at_ms }: DeliveryRecord,
+  publicUrl: string,
+): Message {
+  const page = typeof data.action_id === 'string' ? `actions/${data.action_id}` : topic === 'test' ? '' : 'budgets';
+  const link = `${publicUrl.replace(/\/$/, '')}/console/${page}?tenant=${tenant}`;
+  const text = `[${tenant}] ${HEADLINES[topic](data as Record<string, string>)}${data.stage === 'mock' ? ' (mock)' : ''}`;
+  return {
+    text,
+    link,
+    payload: { type: topic, timestamp: toTimestamp(created_at_ms), data: { tenant, ...data, url: link } },
+  };
+}

@@ -1,0 +1,64 @@
+// Performs a validated call. Most go straight to the writer or to a read; a few need work outside the lock.
+import type { Input, Output } from '../api/operations.ts';
+import type { Command } from '../core/decide.ts';
+import { type Refusable, isRefusal } from '../core/refusal.ts';
+import { RULES } from '../core/rules.ts';
+import type { Accounts } from './accounts.ts';
+import type { AgentHost } from './agent-host.ts';
+import { READS, type ReadName, performRead, viewAs } from './reads.ts';
+import { updateTotals } from './reports.ts';
+import type { Services } from './services.ts';
+import type { ToolRunner } from './tool-runner.ts';
+
+export type Call = Omit<Command, 'name' | 'input'> & { name: string; input: unknown };
+
+export type Perform = (call: Call) => Promise<Refusable<unknown>>;
+
+export interface Parts {
+  tools: ToolRunner;
+  agents: AgentHost;
+  accounts: Accounts;
+}
+
+export function performerOf({ storage, writer }: Services, { tools, agents, accounts }: Parts): Perform {
+  const read = (call: Call): Promise<Refusable<unknown>> =>
+    performRead(storage, call as Call & { name: ReadName; input: never });
+
+  const special = {
+    async propose(command: Command<'propose'>): Promise<Refusable<unknown>> {
+      const prepared = await tools.prepareProposal(command);
+      if (isRefusal(prepared)) return prepared;
+      const action = await writer.submit({ ...command, input: { ...command.input, prepared } });
+      if (isRefusal(action) || action.runs_in === 'backend' || action.state !== 'approved') return action;
+      // A tool that needs no person runs at once, so that its caller has the result in this answer.
+      await tools.execute(command.tenantId, action.id);
+      return read({
+        tenantId: command.tenantId,
+        caller: command.caller,
+        name: 'getAction',
+        input: { action_id: action.id },
+      });
+    },
+    async editAction(command: Command<'editAction'>): Promise<Refusable<Output<'editAction'>>> {
+      const prepared = await tools.prepareEdit(command);
+      return isRefusal(prepared) ? prepared : writer.submit({ ...command, input: { ...command.input, prepared } });
+    },
+    async startRun(command: Command<'startRun'>): Promise<Refusable<Output<'startRun'>>> {
+      const input: Input<'startRun'> = command.input;
+      const hosted = input.input === undefined ? undefined : agents.prepare(input.agent, input.input);
+      return isRefusal(hosted) ? hosted : writer.submit({ ...command, input: { ...input, hosted } });
+    },
+    dryRun: (command: Command<'dryRun'>) =>
+      writer.submit({ ...command, input: { ...command.input, code: tools.codeOf(command.input.tool) } }),
+    whoAmI: ({ tenantId, caller }: Call) => accounts.whoAmI(tenantId, caller),
+    listAgents: async (call: Call) =>
+      (await viewAs(storage, call, RULES.startRun.by, () => undefined)) ?? agents.describe(call.tenantId),
+    async getOverview(call: Call): Promise<Refusable<unknown>> {
+      const refusal = await viewAs(storage, call, READS.getOverview.by, () => undefined);
+      return refusal ?? updateTotals(storage, [call.tenantId]).then(() => read(call));
+    },
+  };
+  const performers = new Map(Object.entries(special) as [string, Perform][]);
+  const submit: Perform = (call) => writer.submit(call as Command);
+  return (call) => (performers.get(call.name) ?? (call.name in RULES ? submit : read))(call);
+}

@@ -1,0 +1,115 @@
+// Daily totals for reports. They are summed from the event log in the background, off every call's path.
+import { sql } from 'kysely';
+import type { Sql } from '../api/definitions.ts';
+import { APPROVAL_BUCKETS_SECONDS } from '../api/reports.ts';
+import { PLATFORM_ID } from '../core/platform.ts';
+import type { SettingsRecord } from '../core/records.ts';
+import type { Database } from './database.ts';
+import { type DailyTotal, builder } from './query-builder.ts';
+import type { Snapshot } from './reader.ts';
+
+const EVENTS_PER_STEP = 20_000;
+
+const BUCKET = `case ${APPROVAL_BUCKETS_SECONDS.map((seconds) => `when latency_ms <= ${seconds * 1000} then ${seconds}`).join(' ')}
+  else ${APPROVAL_BUCKETS_SECONDS.at(-1)} end::text`;
+
+// A cost belongs to the day on which it was reserved, as it does in a budget.
+const ADD_EVENTS = `
+  insert into bursar.daily_totals as total
+  select $1, to_char(since at time zone (select time_zone from bursar.settings where tenant_id = $1), 'YYYY-MM-DD'),
+    dimension, name, sum(amount), count(*)
+  from bursar.agent_events,
+    json_to_record(data) as facts (actual json, latency_ms bigint, agent text, model text, tool text, code text, budget text),
+    lateral (select coalesce((actual ->> 'usd')::numeric, 0) as usd, at - coalesce(latency_ms, 0) * interval '1 ms' as reserved_at) cost,
+    lateral (values
+      (actual is not null, 'total', '', usd, reserved_at),
+      (actual is not null, 'agent', agent, usd, reserved_at),
+      (actual is not null, 'model', model, usd, reserved_at),
+      (actual is not null, 'tool', tool, usd, reserved_at),
+      (type = 'request.denied', 'denial', concat_ws(' ', code, budget), 0, at),
+      (type = 'action.approved', 'approval', ${BUCKET}, latency_ms, at)
+    ) as entry (applies, dimension, name, amount, since)
+  where tenant_id = $1 and seq > $2 and seq <= $3 and type <> 'reservation.reserved' and applies and name is not null
+  group by 2, 3, 4
+  on conflict (tenant_id, dimension, day, name)
+  do update set amount = total.amount + excluded.amount, count = total.count + excluded.count`;
+
+/** The upsert locks the mark, so that two processes never add the same events. */
+const TAKE_MARK = `
+  insert into bursar.totals_marks as mark values ($1, 0) on conflict (tenant_id) do update set seq = mark.seq
+  returning seq, (select event_seq from bursar.tenants where tenant_id = $1) as last`;
+
+/** The tenants whose totals are behind their log. */
+export async function tenantsBehind(run: Sql, among?: string[]): Promise<string[]> {
+  const rows = await run<{ tenant_id: string }>(
+    `select tenant_id from bursar.tenants left join bursar.totals_marks using (tenant_id)
+     where event_seq > coalesce(seq, 0) and ($1::text[] is null or tenant_id = any($1))`,
+    [among ?? null],
+  );
+  return rows.map(({ tenant_id }) => tenant_id);
+}
+
+/** Adds the next stretch of a tenant's log. False once that was the last. */
+export function addToTotals(database: Database, tenantId: string): Promise<boolean> {
+  return database.connect(async (run) => {
+    await run(
+      `begin isolation level read committed; set local jit = off; set local idle_in_transaction_session_timeout = '10s'`,
+    );
+    const [{ seq, last }] = (await run(TAKE_MARK, [tenantId])) as [{ seq: number; last: number }];
+    const upTo = Math.max(seq, Math.min(last, seq + EVENTS_PER_STEP));
+    await run(ADD_EVENTS, [tenantId, seq, upTo]);
+    await run('update bursar.totals_marks set seq = $2 where tenant_id = $1', [tenantId, upTo]);
+    await run('commit');
+    return upTo < last;
+  });
+}
+
+export type Total = Pick<DailyTotal, 'name' | 'amount' | 'count'>;
+
+/** A dimension's totals since a day, largest first. For `total`, each day's. */
+export function totalsSince(
+  snapshot: Snapshot,
+  dimension: DailyTotal['dimension'],
+  firstDay: string,
+  limit: number,
+): Promise<Total[]> {
+  const name = dimension === 'total' ? 'day' : 'name';
+  const query = builder
+    .selectFrom('daily_totals')
+    .select([
+      `${name} as name`,
+      sql<string>`trim_scale(sum(amount))::text`.as('amount'),
+      sql<number>`sum(count)::bigint`.as('count'),
+    ])
+    .where('tenant_id', '=', snapshot.tenantId)
+    .where('dimension', '=', dimension)
+    .where('day', '>=', firstDay);
+  return snapshot.select(
+    query
+      .groupBy(name)
+      .orderBy(sql`sum(amount) desc, sum(count) desc, 1`)
+      .limit(limit),
+  );
+}
+
+/** Across all tenants, so only for the platform's owner. */
+export const listTenantSettings = (run: Sql, after: string, prefix: string, limit: number): Promise<SettingsRecord[]> =>
+  run(
+    `select * from bursar.settings where tenant_id > $1 and tenant_id >= $2 and tenant_id < $2 || '~'
+     and tenant_id <> '${PLATFORM_ID}' order by tenant_id limit $3`,
+    [after, prefix, limit],
+  );
+
+export const spendOfTenants = (
+  run: Sql,
+  spans: { tenant_id: string; first_day: string; today: string }[],
+): Promise<{ usd_today: string; usd_30_days: string }[]> =>
+  run(
+    `select spend.* from rows from (json_to_recordset($1) as (tenant_id text, first_day text, today text)) with ordinality span,
+     lateral (
+       select trim_scale(coalesce(sum(amount) filter (where day = today), 0))::text as usd_today,
+         trim_scale(coalesce(sum(amount), 0))::text as usd_30_days
+       from bursar.daily_totals where tenant_id = span.tenant_id and dimension = 'total' and day >= first_day
+     ) spend order by ordinality`,
+    [JSON.stringify(spans)],
+  );
