@@ -5,6 +5,7 @@ import { formatUsd, parseUsd } from '../../src/core/amounts.ts';
 import { canonical } from '../../src/core/hashing.ts';
 import { argumentErrors } from '../../src/core/json-schema.ts';
 import { windowAt } from '../../src/core/time.ts';
+import { isPublicAddress } from '../../src/notify/post.ts';
 
 const SEEDED = { seed: 1, numRuns: 500 };
 
@@ -101,4 +102,13 @@ describe("a policy's schema refuses what it does not list", () => {
   ])('%j with %j', (schema, args, field) => {
     expect(argumentErrors(schema, 'closed', args)[0]?.field).toBe(field);
   });
+});
+
+test('only addresses on the public internet count as public', () => {
+  const special = ['127.0.0.1', '0.0.0.0', '10.0.0.1', '172.16.0.1', '192.168.0.1', '169.254.0.1', '100.64.0.1'];
+  const specialV6 = ['::', '::1', 'fd00::1', 'fe80::1', '::ffff:10.0.0.1', '64:ff9b::a00:1', '2002:a00:1::'];
+  expect([...special, ...specialV6, '93.184.215.14', '2606:2800::1'].filter(isPublicAddress)).toEqual([
+    '93.184.215.14',
+    '2606:2800::1',
+  ]);
 });
