@@ -61,6 +61,8 @@ export async function deploy() {
 
   return {
     urls,
+    admin,
+    backendOf,
     /** A new tenant, with a caller for each of its runs. A third budget is the run's own, or the agent's on Cycles. */
     async addTenant(tenant, runs, pair) {
       await admin.createTenant({ id: tenant });
@@ -84,17 +86,3 @@ export async function deploy() {
     },
   };
 }
-
-/** Gives a tenant a past, by copying its rows under older ids. The copies are bulk: they are in no balance or chain. */
-export const addHistory = (deployment, tenant, reservations) => {
-  const copy = (table, perReservation, changes, where = 'true') => `
-    insert into bursar.${table} select copy.*
-    from (select * from bursar.${table} where tenant_id = '${tenant}' and ${where} limit 64) sample,
-      generate_series(1, ${(reservations * perReservation) / 64}) n,
-      jsonb_populate_record(row(sample.*)::bursar.${table}, jsonb_build_object(${changes})) copy;`;
-  return deployment.sql(`
-    ${copy('agent_usage', 1, `'id', 'res_00' || lpad(to_hex(n), 10, '0') || right(sample.id, 16)`, `state = 'settled'`)}
-    ${copy('receipts', 1, `'id', md5(sample.id || n)`, 'answer is not null')}
-    ${copy('agent_events', 2, `'seq', -(n * 1000000::bigint + sample.seq)`, `type like 'reservation.%'`)}
-    analyze; checkpoint`);
-};

@@ -1,6 +1,7 @@
 // Closed-loop clients, and the pairs of calls that they repeat.
 import { randomUUID } from 'node:crypto';
-import { Client } from 'undici';
+import { once } from 'node:events';
+import net from 'node:net';
 
 export const CLIENTS = 64;
 /** What each pair settles, in 10^-8 dollars. */
@@ -30,35 +31,44 @@ export const pairs = {
   },
 };
 
-const posterFor =
-  (connection, { token = '', tenant }) =>
-  async (path, json) => {
-    const key = path.startsWith('/v1') ? { 'x-cycles-api-key': token } : { authorization: `Bearer ${token}` };
-    const headers = { ...key, 'bursar-tenant': tenant, 'content-type': 'application/json' };
-    const { statusCode, body } = await connection.request({
-      method: 'POST',
-      path,
-      headers,
-      body: JSON.stringify(json),
-    });
-    const answer = await body.json();
-    if (statusCode >= 300) throw new Error(`${path}: ${statusCode} ${JSON.stringify(answer)}`);
-    return answer;
-  };
+// A bare socket: an HTTP library would take a third of the cores that the server and PostgreSQL need.
+async function connect(url) {
+  const socket = net.connect({ host: '127.0.0.1', port: new URL(url).port, noDelay: true }).setEncoding('latin1');
+  await once(socket, 'connect');
+  let [reply, onReply] = ['', undefined];
+  socket.on('data', (text) => {
+    reply += text;
+    const [head, body] = reply.split('\r\n\r\n');
+    if (body?.length !== Number(/content-length: (\d+)/.exec(head)?.[1])) return;
+    if (!head.startsWith('HTTP/1.1 2')) throw new Error(reply);
+    reply = '';
+    onReply(JSON.parse(body));
+  });
+  const posterFor =
+    ({ token, tenant }) =>
+    (path, json) => {
+      const body = JSON.stringify(json);
+      const key = path.startsWith('/v1') ? `x-cycles-api-key: ${token}` : `authorization: Bearer ${token}`;
+      const headers = `host: bench\r\n${key}\r\nbursar-tenant: ${tenant}\r\ncontent-type: application/json`;
+      socket.write(`POST ${path} HTTP/1.1\r\n${headers}\r\ncontent-length: ${body.length}\r\n\r\n${body}`);
+      return new Promise((resolve) => (onReply = resolve));
+    };
+  return { posterFor, close: () => socket.destroy() };
+}
 
 /** Clients share the servers at `urls` evenly, and take the `callers` in turn. */
 export async function measure({ urls, callers, pair, clients = CLIENTS }, seconds) {
   const timesMs = [];
   const startMs = performance.now();
   const loop = async (_, client) => {
-    const connection = new Client(urls[client % urls.length]);
+    const connection = await connect(urls[client % urls.length]);
     for (let turn = client; performance.now() - startMs < seconds * 1000; turn += clients) {
       const caller = callers[turn % callers.length];
       const beganMs = performance.now();
-      await pairs[pair](posterFor(connection, caller), caller);
+      await pairs[pair](connection.posterFor(caller), caller);
       timesMs.push(performance.now() - beganMs);
     }
-    await connection.close();
+    connection.close();
   };
   await Promise.all(Array.from({ length: clients }, loop));
   const perSecond = (timesMs.length * 1000) / (performance.now() - startMs);

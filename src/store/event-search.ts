@@ -10,7 +10,7 @@ import type { Snapshot } from './reader.ts';
 type Search = Input<'listEvents'>;
 
 /** How many events a page without an index looks at. It may then come back short, with a cursor. */
-const MAX_SCANNED = 20_000;
+const MAX_SCANNED = 5000;
 /** Most events are of these types, so the index on type leaves them out. */
 const COMMON_TYPES = ['reservation.reserved', 'reservation.settled'];
 const IS_UNCOMMON = sql<boolean>`type not in ('reservation.reserved', 'reservation.settled')`;

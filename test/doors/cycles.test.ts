@@ -188,6 +188,7 @@ suite('the Cycles protocol', () => {
     expect((await reserve(5, { dry_run: true })).body).toEqual({
       decision: 'DENY',
       reason_code: 'BUDGET_EXCEEDED',
+      scope_path: expect.any(String),
       affected_scopes: expect.any(Array),
     });
     await bursar.admin.freezeTenant({ tenant: tenant.id, frozen: true, reason: 'Incident.' });

@@ -276,9 +276,9 @@ suite('reports and the audit log', () => {
   test('a search without an index goes on, a stretch at a time, and misses nothing', async () => {
     const tenant = await bursar.tenant();
     await bursar.sql(`
-      insert into bursar.agent_events select '${tenant.id}', n, now(), 'filler', 'system', null, null, json_build_object('n', 'n' || n % 20000 || '.'), ''
-      from generate_series(100, 45000) n;
-      update bursar.tenants set event_seq = 45000 where tenant_id = '${tenant.id}'`);
+      insert into bursar.agent_events select '${tenant.id}', n, now(), 'filler', 'system', null, null, json_build_object('n', 'n' || n % 5000 || '.'), ''
+      from generate_series(100, 12000) n;
+      update bursar.tenants set event_seq = 12000 where tenant_id = '${tenant.id}'`);
     for (const order of ['asc', 'desc']) {
       const found = [];
       for (let cursor; cursor !== null;) {
@@ -286,7 +286,7 @@ suite('reports and the audit log', () => {
         found.push(page.items.map(({ seq }) => seq));
         cursor = page.next_cursor;
       }
-      expect(found).toEqual(order === 'asc' ? [[], [20_001], [40_001]] : [[40_001], [20_001], []]);
+      expect(found).toEqual(order === 'asc' ? [[], [5001], [10_001]] : [[10_001], [5001], []]);
     }
   });
 

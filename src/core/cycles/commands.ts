@@ -64,8 +64,14 @@ export function cyclesDecide(
   };
 }
 
-export function cyclesReserve(draft: Draft, input: CyclesInput<'cyclesReserve'>): Refusable<TimeLeft & object> {
-  if (input.dry_run) return cyclesDecide(draft, input);
+export function cyclesReserve(
+  draft: Draft,
+  input: CyclesInput<'cyclesReserve'>,
+): Refusable<TimeLeft & { scope_path?: string }> {
+  if (input.dry_run) {
+    const decided = cyclesDecide(draft, input);
+    return isRefusal(decided) ? decided : { ...decided, scope_path: scopePaths(input.subject).at(-1) };
+  }
   const { idempotency_key, subject, action, estimate, ttl_ms, overage_policy } = input;
   const scope = scopeOfSubject(draft, subject, estimate);
   const admission = isRefusal(scope) ? scope : admit(draft, scope, toAmounts(estimate));

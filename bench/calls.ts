@@ -1,7 +1,8 @@
 // npm run bench [-- words]: times the cases whose names have those words, each in turn with what it is compared to.
 import assert from 'node:assert/strict';
 import { parseUsd } from '../src/core/amounts.ts';
-import { addHistory, deploy, startBaseline } from './deployment.ts';
+import { deploy, startBaseline } from './deployment.ts';
+import { addReservations } from './history.ts';
 import { CLIENTS, PAIR_COST, measure, median } from './load.ts';
 
 const ROUNDS = Number(process.env.ROUNDS ?? 5);
@@ -38,7 +39,7 @@ async function checkBooks({ deployment, ids = [], done }) {
 async function withHistory() {
   const full = await target({ deployment: await deploy() });
   await time(full);
-  await addHistory(full.deployment, full.ids[0], 1_000_000);
+  await addReservations(full.deployment, full.ids[0], 1_000_000);
   return [full, await target({ deployment: await deploy() })];
 }
 
