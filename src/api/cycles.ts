@@ -91,7 +91,7 @@ const ListReservations = z
   })
   .superRefine((query, context) => {
     for (const [from, to] of TIME_RANGES) {
-      if ((query[from] ?? 0) > (query[to] ?? Infinity))
+      if ((query[from] ?? -Infinity) > (query[to] ?? Infinity))
         context.addIssue({ code: 'custom', path: [from], message: `is after ${to}` });
     }
   });

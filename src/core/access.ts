@@ -18,7 +18,7 @@ function checkAddress(
 ): Refusal | undefined {
   if (email === undefined || email === before?.email) return undefined;
   // Whoever sets a member's address can sign in as them, and their past would vouch for it.
-  if (principal.kind === 'member' && before && !before.removed) {
+  if (principal.kind === 'member' && before) {
     return refuse('forbidden', "Only the admin token or a platform key can change a member's email address.");
   }
   const holder = email === null ? undefined : draft.find('marks', addressMarkId(email))?.target_id;

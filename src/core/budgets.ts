@@ -20,12 +20,15 @@ export interface Allowance {
   runId?: string;
 }
 
-const NO_CONTROLS: BudgetControls = { frozen: null, raises: [] };
+const NO_CONTROLS: BudgetControls = { frozen: null, pinned: null, raises: [] };
 
 export const runBalanceId = (runId: string): string => runId;
 
-const inheritedBudgets = (draft: Draft): BudgetRecord[] =>
-  draft.tenantId === PLATFORM_ID ? [] : draft.environment.platform.budgets;
+function inheritedBudgets(draft: Draft): BudgetRecord[] {
+  if (draft.tenantId === PLATFORM_ID) return [];
+  const pinned = Object.values(settingsOf(draft).budget_controls).flatMap((controls) => controls.pinned ?? []);
+  return [...draft.environment.platform.budgets.filter(({ id }) => !controlsOf(draft, id).pinned), ...pinned];
+}
 
 /** A tenant's own budget replaces the default of the same name. */
 export function allBudgets(draft: Draft): BudgetRecord[] {
@@ -38,7 +41,7 @@ export function findBudget(draft: Draft, name: string): BudgetRecord | undefined
   return inheritedBudgets(draft).find(({ id }) => id === name);
 }
 
-/** Kept apart from the budget, so that an inherited one can be frozen or raised and still follow its default. */
+/** Kept apart from the budget, so that an inherited one can be frozen or raised without becoming the tenant's own. */
 export const controlsOf = (draft: Draft, name: string): BudgetControls =>
   own(settingsOf(draft).budget_controls, name) ?? NO_CONTROLS;
 

@@ -18,7 +18,10 @@ const DEFAULT_THRESHOLDS = [50, 80, 95];
 
 export function createTenant(draft: Draft, input: Input<'createTenant'>): Refusable<Output<'createTenant'>> {
   const { id, time_zone } = input;
-  if (!IANAZone.isValidZone(time_zone)) return invalid('time_zone', 'must be a time zone such as "Europe/Amsterdam"');
+  // An abbreviation such as "IST" means different zones to different people.
+  if (!/^UTC$|\//.test(time_zone) || !IANAZone.isValidZone(time_zone)) {
+    return invalid('time_zone', 'must be "UTC" or a time zone such as "Europe/Amsterdam"');
+  }
   if (draft.find('settings', SETTINGS_ID)) return refuse('already_exists', `The tenant "${id}" already exists.`);
   const settings = {
     time_zone,

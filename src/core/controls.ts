@@ -49,7 +49,7 @@ export function freezeBudget(draft: Draft, input: Input<'freezeBudget'>, princip
   if (!budget) return notFound('budget');
   const frozen = nextFreeze(draft, principal, controlsOf(draft, budget.id).frozen, input);
   if (isRefusal(frozen)) return frozen;
-  putControls(draft, budget.id, { frozen });
+  putControls(draft, budget.id, { frozen, pinned: frozen && budget.tenant_id !== draft.tenantId ? budget : null });
   draft.emit(frozen ? 'budget.frozen' : 'budget.unfrozen', {}, { budget: budget.id, reason: input.reason });
   return budgetView(draft, budget);
 }

@@ -31,6 +31,8 @@ export interface Raise {
 
 export interface BudgetControls {
   frozen: Freeze | null;
+  /** An inherited budget as it was when frozen, so that a change to its default cannot lift the freeze. */
+  pinned: BudgetRecord | null;
   raises: Raise[];
 }
 

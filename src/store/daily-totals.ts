@@ -4,6 +4,7 @@ import type { Sql } from '../api/definitions.ts';
 import { APPROVAL_BUCKETS_SECONDS } from '../api/reports.ts';
 import { PLATFORM_ID } from '../core/platform.ts';
 import type { SettingsRecord } from '../core/records.ts';
+import { lastDays } from '../core/time.ts';
 import type { Database } from './database.ts';
 import { type DailyTotal, builder } from './query-builder.ts';
 import type { Snapshot } from './reader.ts';
@@ -13,11 +14,11 @@ const EVENTS_PER_STEP = 20_000;
 const BUCKET = `case ${APPROVAL_BUCKETS_SECONDS.map((seconds) => `when latency_ms <= ${seconds * 1000} then ${seconds}`).join(' ')}
   else ${APPROVAL_BUCKETS_SECONDS.at(-1)} end::text`;
 
-// A cost belongs to the day on which it was reserved, as it does in a budget.
-const ADD_EVENTS = `
-  insert into bursar.daily_totals as total
-  select $1, to_char(since at time zone (select time_zone from bursar.settings where tenant_id = $1), 'YYYY-MM-DD'),
-    dimension, name, sum(amount), count(*)
+// A cost belongs to the day on which it was reserved, as it does in a budget. Every zone's days start on a
+// quarter of an hour. PostgreSQL knows other zone names than budgets do, so it is not asked for the day.
+const SUM_EVENTS = `
+  select floor(extract(epoch from since) / 900)::bigint * 900000 as quarter_ms,
+    dimension, name, sum(amount)::text as amount, count(*)
   from bursar.agent_events,
     json_to_record(data) as facts (actual json, latency_ms bigint, agent text, model text, tool text, code text, budget text),
     lateral (select coalesce((actual ->> 'usd')::numeric, 0) as usd, at - coalesce(latency_ms, 0) * interval '1 ms' as reserved_at) cost,
@@ -30,6 +31,12 @@ const ADD_EVENTS = `
       (type = 'action.approved', 'approval', ${BUCKET}, latency_ms, at)
     ) as entry (applies, dimension, name, amount, since)
   where tenant_id = $1 and seq > $2 and seq <= $3 and type <> 'reservation.reserved' and applies and name is not null
+  group by 1, 2, 3`;
+
+const ADD_SUMS = `
+  insert into bursar.daily_totals as total
+  select $1, day, dimension, name, sum(amount), sum(count)
+  from json_to_recordset($2) as sums (day text, dimension text, name text, amount numeric, count bigint)
   group by 2, 3, 4
   on conflict (tenant_id, dimension, day, name)
   do update set amount = total.amount + excluded.amount, count = total.count + excluded.count`;
@@ -37,7 +44,8 @@ const ADD_EVENTS = `
 /** The upsert locks the mark, so that two processes never add the same events. */
 const TAKE_MARK = `
   insert into bursar.totals_marks as mark values ($1, 0) on conflict (tenant_id) do update set seq = mark.seq
-  returning seq, (select event_seq from bursar.tenants where tenant_id = $1) as last`;
+  returning seq, (select event_seq from bursar.tenants where tenant_id = $1) as last,
+    (select time_zone from bursar.settings where tenant_id = $1)`;
 
 /** The tenants whose totals are behind their log. */
 export async function tenantsBehind(run: Sql, among?: string[]): Promise<string[]> {
@@ -55,9 +63,14 @@ export function addToTotals(database: Database, tenantId: string): Promise<boole
     await run(
       `begin isolation level read committed; set local jit = off; set local idle_in_transaction_session_timeout = '10s'`,
     );
-    const [{ seq, last }] = (await run(TAKE_MARK, [tenantId])) as [{ seq: number; last: number }];
+    const [{ seq, last, time_zone }] = (await run(TAKE_MARK, [tenantId])) as [
+      { seq: number; last: number; time_zone: string },
+    ];
     const upTo = Math.max(seq, Math.min(last, seq + EVENTS_PER_STEP));
-    await run(ADD_EVENTS, [tenantId, seq, upTo]);
+    const sums = await run<{ quarter_ms: number }>(SUM_EVENTS, [tenantId, seq, upTo]);
+    const quarters = new Set(sums.map(({ quarter_ms }) => quarter_ms));
+    const days = new Map([...quarters].map((atMs) => [atMs, lastDays(1, time_zone, atMs)[0]]));
+    await run(ADD_SUMS, [tenantId, JSON.stringify(sums.map((sum) => ({ ...sum, day: days.get(sum.quarter_ms) })))]);
     await run('update bursar.totals_marks set seq = $2 where tenant_id = $1', [tenantId, upTo]);
     await run('commit');
     return upTo < last;

@@ -1,5 +1,5 @@
 // Searches the event log. A page follows an index where one fits, and otherwise looks at a bounded stretch.
-import { sql } from 'kysely';
+import { type RawBuilder, sql } from 'kysely';
 import type { Event } from '../api/events.ts';
 import type { Input } from '../api/operations.ts';
 import type { Page } from '../api/values.ts';
@@ -17,6 +17,9 @@ const IS_UNCOMMON = sql<boolean>`type not in ('reservation.reserved', 'reservati
 /** Events are in time order only as nearly as the clocks of different processes agree. */
 const CLOCK_MARGIN_MS = MINUTE_MS;
 
+/** From a number, since the two drivers write the years 0 and 10000 differently. */
+const instant = (atMs: number): RawBuilder<Date> => sql`to_timestamp(${atMs}::float8 / 1000)`;
+
 /** Bisects the log for the first event at or after a time, or one past the last. */
 async function seqAt(snapshot: Snapshot, atMs: number, lastSeq: number): Promise<number> {
   const bisection = sql<{ low: number }>`
@@ -25,7 +28,7 @@ async function seqAt(snapshot: Snapshot, atMs: number, lastSeq: number): Promise
       union all
       select case when is_late then low else middle + 1 end, case when is_late then middle else high end
       from search, lateral (select (low + high) / 2 as middle) halves, lateral (
-        select at >= ${new Date(atMs)} as is_late from bursar.agent_events
+        select at >= ${instant(atMs)} as is_late from bursar.agent_events
         where tenant_id = ${snapshot.tenantId} and seq >= middle order by seq limit 1
       ) probe
       where low < high
@@ -64,8 +67,8 @@ export async function listEvents(snapshot: Snapshot, search: Search): Promise<Pa
   }
   if (isUncommon) query = query.where(IS_UNCOMMON);
   if (isByMember) query = query.where(sql<boolean>`actor like 'member:%'`);
-  if (from !== undefined) query = query.where('at', '>=', new Date(from));
-  if (to !== undefined) query = query.where('at', '<=', new Date(to));
+  if (from !== undefined) query = query.where('at', '>=', instant(Date.parse(from)));
+  if (to !== undefined) query = query.where('at', '<=', instant(Date.parse(to)));
   if (text !== undefined)
     query = query.where(
       sql<boolean>`strpos(lower(concat_ws(' ', type, actor, run_id, action_id, data)), lower(${text})) > 0`,

@@ -7,7 +7,7 @@ import type { Platform } from '../core/platform.ts';
 import type { Job, Key } from '../core/records.ts';
 import { type Database, sqlState } from './database.ts';
 import { environmentAt } from './ids.ts';
-import { load } from './load.ts';
+import { type Loaded, type Wanted, load } from './load.ts';
 import { pipelineOn } from './pipeline.ts';
 import type { PlatformCache } from './platform-cache.ts';
 import { RecordSet } from './record-set.ts';
@@ -42,15 +42,35 @@ const BEGIN = `
   set local lock_timeout = '2s';
   set local idle_in_transaction_session_timeout = '10s'`;
 
-const LOCK = 'select * from bursar.tenants where tenant_id = any($1) for no key update';
+const TENANTS = 'select * from bursar.tenants where tenant_id = any($1)';
+const LOCK = `${TENANTS} for no key update`;
 
 const UNIQUE_VIOLATION = '23505';
 const SERIALIZATION_FAILURE = '40001';
 
-/** A key that was not new, or a rival's write that a stricter isolation level reports as an error. */
+class Outdated extends Error {}
+
+/** Also a key that was not new, and a rival's write that a stricter isolation level reports as an error. */
 function falseIfOutdated(error: unknown): false {
-  if ([UNIQUE_VIOLATION, SERIALIZATION_FAILURE].includes(sqlState(error))) return false;
+  if (error instanceof Outdated || [UNIQUE_VIOLATION, SERIALIZATION_FAILURE].includes(sqlState(error))) return false;
   throw error;
+}
+
+const byTenant = (rows: TenantRow[]): Map<string, TenantRow> => new Map(rows.map((row) => [row.tenant_id, row]));
+
+async function decideAll(
+  parts: TenantBatch[],
+  environment: Environment,
+  fetch: (wanted: Wanted[]) => Promise<Loaded>,
+): Promise<void> {
+  for (;;) {
+    const wanted = parts
+      .map((part) => ({ tenantId: part.records.tenantId, keys: part.decideLoaded(environment) }))
+      .filter(({ keys }) => keys.length > 0);
+    if (wanted.length === 0) return;
+    const loaded = await fetch(wanted);
+    for (const { records } of parts) loaded.addTo(records);
+  }
 }
 
 /** What this process last saw of a tenant. */
@@ -119,7 +139,7 @@ export class Transactor {
     const nowMs = (clock ?? Date.now)();
     // A tenant is remembered only after a batch under its lock, which reads the platform.
     const platform = this.#storage.platform.latest as Platform;
-    await this.#decideAll(this.#pipeline, parts, environmentAt(nowMs, platform));
+    await decideAll(parts, environmentAt(nowMs, platform), (wanted) => this.#loadIfCurrent(wanted, memories));
     const writes = gather(parts, vault, { nowMs: clock ? undefined : nowMs, platformRevision: platform.revision });
     if (writes.jobs.length > 0) return this.#writeWithJobs(parts, writes);
 
@@ -128,6 +148,17 @@ export class Transactor {
     for (const part of parts) this.#remember(part, true);
     if (!(await writing.catch(() => false))) for (const tenantId of batch.keys()) this.#memories.delete(tenantId);
     return writing;
+  }
+
+  /** Records read before the last batch has committed would be older than the revision that the write checks. */
+  async #loadIfCurrent(wanted: Wanted[], memories: Map<string, Memory>): Promise<Loaded> {
+    const [rows, loaded] = await Promise.all([
+      this.#pipeline<TenantRow>(TENANTS, [wanted.map(({ tenantId }) => tenantId)]),
+      load(this.#pipeline, this.#storage.vault, wanted),
+    ]);
+    if (rows.some(({ tenant_id, revision }) => revision !== memories.get(tenant_id)?.row.revision))
+      throw new Outdated();
+    return loaded;
   }
 
   /** Jobs need a transaction around the write, and so a connection of their own. */
@@ -158,11 +189,14 @@ export class Transactor {
     ]);
     const clocksAgree = Math.abs(Date.now() - loaded.nowMs) < CLOCK_TOLERANCE_MS / 2;
 
-    const locked = new Map(rows.map((row) => [row.tenant_id, row]));
+    const locked = byTenant(rows);
+    // A row that the lock skipped is another process's, or not there at all.
+    const existing =
+      waitForLocks || locked.size === batch.size ? locked : byTenant(await sql(TENANTS, [[...batch.keys()]]));
     const parts = new Map<TenantBatch, boolean>();
     for (const { tenantId, entries, memory } of tenants) {
       const row = locked.get(tenantId);
-      if (!row && !waitForLocks) continue;
+      if (!row && existing.has(tenantId)) continue;
       const isCurrent = memory !== undefined && memory.row.revision === row?.revision;
       const records = isCurrent ? memory.records : new RecordSet(tenantId);
       if (row) loaded.addTo(records);
@@ -171,21 +205,12 @@ export class Transactor {
       parts.set(part, isCurrent && clocksAgree);
     }
     const platform = await this.#storage.platform.at(sql, loaded.platformRevision);
-    await this.#decideAll(sql, [...parts.keys()], environmentAt(clock?.() ?? loaded.nowMs, platform));
+    await decideAll([...parts.keys()], environmentAt(clock?.() ?? loaded.nowMs, platform), (more) =>
+      load(sql, vault, more),
+    );
     const isWritten = await this.#commit(sql, gather([...parts.keys()], vault, {}));
     if (!isWritten) throw new Error('A tenant changed while it was locked.');
     for (const [part, isUndisturbed] of parts) this.#remember(part, isUndisturbed);
-  }
-
-  async #decideAll(sql: Sql, parts: TenantBatch[], environment: Environment): Promise<void> {
-    for (;;) {
-      const wanted = parts
-        .map((part) => ({ tenantId: part.records.tenantId, keys: part.decideLoaded(environment) }))
-        .filter(({ keys }) => keys.length > 0);
-      if (wanted.length === 0) return;
-      const loaded = await load(sql, this.#storage.vault, wanted);
-      for (const { records } of parts) loaded.addTo(records);
-    }
   }
 
   async #commit(sql: Sql, { parameters, jobs }: Gathered): Promise<boolean> {

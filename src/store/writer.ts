@@ -16,6 +16,7 @@ const MIN_SPLIT_SIZE = 16;
 /** Transactions over any tenants that are free, and transactions that each wait for one tenant's lock. */
 const MAX_LANES = { free: 2, waiting: 4 };
 const MAX_WAIT_MS = 20 * SECOND_MS;
+const RETRY_MS = 100;
 
 const LOCK_TIMEOUT = '55P03';
 /** SQLSTATE classes that one command's data can cause. */
@@ -52,6 +53,7 @@ export class Writer {
   readonly #busy = { free: new Set<Promise<void>>(), waiting: new Set<Promise<void>>() };
   #isScheduled = false;
   #isClosed = false;
+  #retry: NodeJS.Timeout | undefined;
 
   constructor(transactor: Transactor, log: Logger) {
     this.#transactor = transactor;
@@ -83,7 +85,8 @@ export class Writer {
 
   /** Overlapping batches are kept alike in size: a small one would finish long before a large one is ready. */
   #nextSize({ tenantId, waiters, latestSize }: TenantQueue): number {
-    if (waiters[0]?.suspect) return 1;
+    const firstSuspect = waiters.findIndex(({ suspect }) => suspect);
+    if (firstSuspect >= 0) return Math.max(1, firstSuspect);
     if (waiters.length <= MIN_SPLIT_SIZE || !this.#transactor.canDecideAhead(tenantId)) return waiters.length;
     return Math.max(MIN_SPLIT_SIZE, Math.ceil((latestSize + waiters.length) / 2));
   }
@@ -118,6 +121,17 @@ export class Writer {
         busy.add(running);
       }
     }
+    if (this.#ready.waiting.size > 0) this.#retry ??= setTimeout(() => this.#retryWaiting(), RETRY_MS).unref();
+  }
+
+  /** A tenant whose lock has come free must not queue behind those whose locks have not. */
+  #retryWaiting(): void {
+    this.#retry = undefined;
+    for (const queue of this.#ready.waiting) {
+      this.#ready.waiting.delete(queue);
+      queue.lane = 'free';
+      this.#offer(queue);
+    }
   }
 
   #take(lane: TenantQueue['lane']): Taken {
@@ -130,7 +144,6 @@ export class Writer {
       queue.underWay += 1;
       queue.latestSize = waiters.length;
       room -= waiters.length;
-
       if (room === 0 || lane === 'waiting') break;
     }
     return taken;
@@ -166,7 +179,7 @@ export class Writer {
     const isDataFault = DATA_FAULT.test(state);
     if (state !== LOCK_TIMEOUT) this.#log.error({ err: error }, 'a batch was not committed');
     for (const waiter of waiters) {
-      if (isDataFault) waiter.outcome = waiter.suspect ? { error } : undefined;
+      if (isDataFault) waiter.outcome = waiter.suspect && waiters.length === 1 ? { error } : undefined;
       else if (state === LOCK_TIMEOUT) waiter.outcome = undefined;
       else waiter.outcome = { result: unavailable('The database did not confirm this call.') };
       waiter.suspect ||= isDataFault;

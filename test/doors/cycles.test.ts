@@ -197,6 +197,7 @@ suite('the Cycles protocol', () => {
       'BUDGET_FROZEN',
       200,
     ]);
+    expect((await record(1, { overage_policy: 'REJECT' })).status).toBe(201);
     expect((await tenant.budget()).reserved).toBe('1');
   });
 
@@ -292,6 +293,7 @@ suite('the Cycles protocol', () => {
       await list('status=RELEASED'),
       await list('expires_to=2027-03-03T10:00:00Z'),
     ]).toEqual([[ids[0]], [ids[0]], [ids[0]]]);
+    expect(await list('to=1969-01-01T00:00:00Z')).toEqual([]);
     const first = (await call('/reservations?limit=2')).body;
     expect([first.has_more, await list(`cursor=${first.next_cursor}`)]).toEqual([true, [ids[0]]]);
     expect((await call('/reservations?from=2027-01-02T00:00:00Z&to=2027-01-01T00:00:00Z')).status).toBe(400);

@@ -61,6 +61,12 @@ suite('HTTP', () => {
     expect(await send('GET', path)).toMatchObject({ status, body: { status, code: expect.any(String) } });
   });
 
+  test('a search may run from the first year to the last', async () => {
+    const tenant = await bursar.tenant();
+    const all = await tenant.viewer.listEvents();
+    expect(await tenant.viewer.listEvents({ from: '0000-01-01T00:00:00Z', to: '9999-12-31T23:59:59Z' })).toEqual(all);
+  });
+
   test('a missing credential is 401 before anything else, and a form is 415', async () => {
     expect((await send('POST', '/api/v1/runs', '[]', { authorization: '' })).status).toBe(401);
     expect(

@@ -297,6 +297,13 @@ suite('automatic and double approval', () => {
     expect(await refusal(tenant.claim(action))).toMatchObject({ code: 'approver_revoked' });
   });
 
+  test('an approval already given is enough once policy wants only one', async () => {
+    const { tenant, action } = await halfApproved();
+    await tenant.putPolicy(withRefund({ approvers: 1 }));
+    expect(await tenant.decide(action)).toMatchObject({ state: 'approved', decided_by: ['finance'] });
+    expect(await tenant.claim(action)).toMatchObject({ attempt: 1 });
+  });
+
   test('one approval is not enough once policy wants two', async () => {
     const tenant = await bursar.tenant();
     const { action } = await tenant.approvedRefund();

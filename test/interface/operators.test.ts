@@ -5,7 +5,7 @@ import { SUPPORT_POLICY, supportConfig } from '../../src/support/index.ts';
 import { HOUR, MINUTE, useBursar } from '../helpers/bursar.ts';
 import { suite, unique } from '../helpers/databases.ts';
 import { refundsOf, startTicket } from '../helpers/support.ts';
-import { POLICY, REFUND, refusal, tally } from '../helpers/tenants.ts';
+import { POLICY, REFUND, refusal, tally, withRefund } from '../helpers/tenants.ts';
 
 const edit = (tenant, action, changes, by = 'finance') =>
   tenant[by].editAction({ action_id: action.id, hash: action.hash, arguments: { ...action.arguments, ...changes } });
@@ -32,6 +32,15 @@ suite('editing and withdrawing actions', () => {
     await tenant.decide(third, 'approve', 'finance2');
     expect((await tenant.claim(third)).arguments).toEqual({ ...REFUND, amount_minor: 400 });
     expect((await tenant.run(run)).settled.tool_calls).toBe(1);
+  });
+
+  test("without a business key, nothing ties a backend's facts to the edited arguments", async () => {
+    const tenant = await bursar.tenant({ policy: withRefund({ unique_by: undefined }) });
+    const run = await tenant.startRun();
+    const described = await tenant.propose(run, {}, { facts: { paid: '10 USD' } });
+    expect(await refusal(edit(tenant, described, { payment_id: 'pay_other' }))).toMatchObject({ status: 400 });
+    const bare = await tenant.propose(run, { payment_id: 'pay_2' });
+    expect(await edit(tenant, bare, { payment_id: 'pay_3' })).toMatchObject({ state: 'pending' });
   });
 
   test('a refused edit leaves the action as it was', async () => {
@@ -125,6 +134,7 @@ suite('people, keys and policy versions', () => {
     ];
     expect(await tally(attempts)).toEqual({ forbidden: 1, already_exists: 1 });
     await tenant.owner.removeMember({ tenant: tenant.id, member: 'new' });
+    expect(await refusal(setEmail(tenant.owner, tenant, 'new', 'mine@example.com'))).toMatchObject({ status: 403 });
     await setEmail(bursar.admin, tenant, 'finance', 'new@example.com');
     expect((await tenant.viewer.listMembers()).items.map(({ id }) => id)).toEqual([
       'finance',
@@ -245,6 +255,15 @@ suite('reports and the audit log', () => {
       { up_to_seconds: 300, count: 1 },
       '0.01',
     ]);
+  });
+
+  test('days are those of the budgets, in a zone that PostgreSQL may not know', async () => {
+    bursar.setTime('2027-03-05T18:20:00Z');
+    const tenant = await bursar.tenant({ time_zone: 'Asia/Katmandu' });
+    const hold = await tenant.reserve(await tenant.startRun(), { usd: '0.1' });
+    await tenant.service.settle({ reservation_id: hold.id, usd: '0.1' });
+    expect((await tenant.viewer.getOverview({ days: 1 })).days).toEqual([{ day: '2027-03-06', usd: '0.1' }]);
+    expect(await refusal(bursar.tenant({ time_zone: 'IST' }))).toMatchObject({ errors: [{ field: 'time_zone' }] });
   });
 
   test('events are searched by type, actor, action, text and time, in either order', async () => {

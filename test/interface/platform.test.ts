@@ -56,6 +56,22 @@ suite('a platform with many tenants', () => {
     expect((await refusal(remove())).detail).toContain('is inherited');
   });
 
+  test("changing or deleting a default lifts no tenant's freeze on it", async () => {
+    const tenant = await bursar.tenant();
+    const run = await tenant.startRun();
+    const budget = { name: 'shared', unit: 'usd', limit: '5', window: 'month' };
+    const freeze = (frozen) =>
+      tenant.owner.freezeBudget({ tenant: tenant.id, name: 'shared', frozen, reason: 'Audit.' });
+    await bursar.admin.putDefaultBudget(budget);
+    await freeze(true);
+    await bursar.admin.putDefaultBudget({ ...budget, match: { agent: 'another' } });
+    expect(await refusal(tenant.reserve(run, { usd: '0' }))).toMatchObject({ code: 'frozen' });
+    await bursar.admin.deleteDefaultBudget({ name: 'shared' });
+    expect(await refusal(tenant.reserve(run, { usd: '0' }))).toMatchObject({ code: 'frozen' });
+    await freeze(false);
+    expect((await tenant.viewer.listBudgets()).items.map(({ name }) => name)).not.toContain('shared');
+  });
+
   test('a change to the default policy reaches the very next claim', async () => {
     const tenant = await bursar.tenant({ policy: {} });
     const { action } = await tenant.approvedRefund();

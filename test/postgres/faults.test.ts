@@ -87,6 +87,32 @@ suite('when the database misbehaves', () => {
     });
   });
 
+  test('with every waiting lane taken, a tenant whose lock comes free goes on, and a new one is created', async () => {
+    const [brief, ...stuck] = await Promise.all(Array.from({ length: 13 }, () => bursar.tenant()));
+    await asOwner(async (client) => {
+      await client.query('begin');
+      await client.query('select from bursar.tenants where tenant_id = any($1) for update', [
+        stuck.map(({ id }) => id),
+      ]);
+      const waiting = stuck.map((tenant) => tenant.startRun());
+      await expect.poll(blockedCount).toBe(4);
+      const lanes = () =>
+        bursar.sql(
+          `select pid, xact_start from pg_stat_activity where wait_event_type = 'Lock' and datname = current_database() order by 1`,
+        );
+      const before = await lanes();
+      const { started } = await whileLocked(brief, async () => {
+        const run = brief.startRun();
+        await bursar.admin.createTenant({ id: 'meanwhile' });
+        return { started: run };
+      });
+      expect(await started).toMatchObject({ status: 'running' });
+      expect(await lanes()).toEqual(before);
+      await client.query('commit');
+      await Promise.all(waiting);
+    });
+  });
+
   test('a tenant whose ticks fail, or who is locked, delays no expiry in another', async () => {
     const working = await startBursar({ worker: true });
     onTestFinished(() => working.close());

@@ -1,6 +1,8 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { setImmediate } from 'node:timers/promises';
+import pg from 'pg';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { startBursar } from '../helpers/bursar.ts';
-import { suite } from '../helpers/databases.ts';
+import { suite, withPostgres } from '../helpers/databases.ts';
 import { key, refusal } from '../helpers/tenants.ts';
 
 // A process that has had a tenant to itself decides from memory, and only the write can catch it out.
@@ -44,6 +46,45 @@ suite('deciding from memory', () => {
     await tenant.startRun();
     expect(await tenant.reserve(run, first)).toEqual(hold);
     expect((await tenant.run(run)).reserved_usd).toBe('0.21');
+  });
+
+  test('a record read before the last batch has committed is not decided on', async () => {
+    const bursar = await startBursar();
+    onTestFinished(() => bursar.close());
+    const [tenant, other] = [await bursar.tenant(), await bursar.tenant()];
+    const [run, otherRun, repeated] = [await tenant.startRun(), await other.startRun(), { ...key(), usd: '0' }];
+    await other.reserve(otherRun, repeated);
+    const hold = await tenant.reserve(run, { usd: '0.1' });
+    await tenant.reserve(run, { usd: '0.1' });
+    const settle = () => bursar.runtime.as(tenant.tokens.service).settle({ reservation_id: hold.id, usd: '0.01' });
+
+    await withPostgres(bursar.database.databaseUrl, async (gates) => {
+      await gates.query(`
+        create function gate() returns trigger language plpgsql as
+          'begin perform pg_advisory_xact_lock(hashtext(new.tenant_id)); return new; end';
+        create trigger gate before update on bursar.tenants for each row execute function gate();
+        select pg_advisory_lock(hashtext(tenant_id)) from bursar.tenants`);
+      const open = ({ id }) => gates.query('select pg_advisory_unlock(hashtext($1))', [id]);
+      const blocked = () =>
+        bursar.sql(`select from pg_stat_activity where wait_event = 'advisory' and datname = current_database()`);
+
+      // The repeated key fails its write, so what follows the first settlement takes a new connection.
+      const repeat = other.reserve(otherRun, repeated);
+      await expect.poll(blocked).toHaveLength(1);
+      const first = settle();
+      await setImmediate();
+      await open(other);
+      await repeat;
+
+      const { query } = pg.Client.prototype;
+      const spy = vi.spyOn(pg.Client.prototype, 'query').mockImplementation(async function (...statement) {
+        const result = await query.apply(this, statement);
+        if (String(statement[0]).includes(`'reservations', to_json`)) await Promise.all([open(tenant), first]);
+        return result;
+      });
+      await settle().finally(() => spy.mockRestore());
+    });
+    expect(await tenant.budget()).toMatchObject({ settled: '0.01', reserved: '0.1' });
   });
 
   test("a process whose clock is wrong goes by the database's", async () => {

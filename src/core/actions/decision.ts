@@ -24,6 +24,16 @@ export function standingApprovals(draft: Draft, action: ActionRecord, role: stri
   }).length;
 }
 
+const approve = (draft: Draft, action: ActionRecord, evidence: object): ActionRecord =>
+  moveAction(draft, action, { state: 'approved', expires_at_ms: approvalExpiryMs(draft) }, evidence);
+
+const evidenceOf = (draft: Draft, action: ActionRecord, approval_id: string): object => ({
+  approval_id,
+  role: action.role,
+  hash: action.hash,
+  latency_ms: draft.nowMs - action.created_at_ms,
+});
+
 function record(
   draft: Draft,
   found: ActionRecord,
@@ -48,18 +58,27 @@ function record(
     decided_by: [...found.decided_by.filter((memberId) => memberId !== member.id), member.id],
     payload_ids: putSecrets(draft, found, 'decision', { note: note || undefined }),
   };
-  const evidence = { approval_id: id, role: action.role, hash, latency_ms: draft.nowMs - action.created_at_ms };
+  const evidence = evidenceOf(draft, action, id);
   if (decision === 'reject') return moveAction(draft, action, { state: 'rejected' }, evidence);
   const approvals = standingApprovals(draft, action, authority.role);
-  if (approvals >= authority.approvals_needed) {
-    return moveAction(draft, action, { state: 'approved', expires_at_ms: approvalExpiryMs(draft) }, evidence);
-  }
+  if (approvals >= authority.approvals_needed) return approve(draft, action, evidence);
   emitAction(draft, 'partly_approved', action, {
     ...evidence,
     approvals,
     approvals_needed: authority.approvals_needed,
   });
   return saveAction(draft, action);
+}
+
+/** The approvals already given can become enough: policy may ask for fewer, or an approver regain the role. */
+function recount(draft: Draft, action: ActionRecord & Authority, member: MemberRecord): Refusable<ActionRecord> {
+  if (standingApprovals(draft, action, action.role) >= action.approvals_needed) {
+    return approve(draft, action, evidenceOf(draft, action, approvalId(action.id, member.id, 'approve')));
+  }
+  return refuse('wrong_state', 'You have already approved this. It needs another person.', {
+    action_id: action.id,
+    state: action.state,
+  });
 }
 
 export function decideAction(draft: Draft, input: Input<'decide'>, principal: Principal): Refusable<Action> {
@@ -81,14 +100,12 @@ export function decideAction(draft: Draft, input: Input<'decide'>, principal: Pr
     return refuse('hash_mismatch', 'The hash is not that of this action. Read the action again before deciding.');
   }
   if (action.state !== 'pending') return wrongState(action);
-  if (input.decision === 'approve' && action.decided_by.includes(member.id)) {
-    return refuse('wrong_state', 'You have already approved this. It needs another person.', {
-      action_id: action.id,
-      state: action.state,
-    });
-  }
 
-  const decided = record(draft, action, member, input, authority);
+  const isRepeat = input.decision === 'approve' && action.decided_by.includes(member.id);
+  const decided = isRepeat
+    ? recount(draft, { ...action, ...authority }, member)
+    : record(draft, action, member, input, authority);
+  if (isRefusal(decided)) return decided;
   remember(draft, decided);
   return actionView(draft, principal, decided);
 }

@@ -42,6 +42,9 @@ export function findEditable(
     : refuse('tool_changed', "The tool's definition has changed.");
 }
 
+const hasContext = ({ facts, resources }: Call): boolean =>
+  Object.keys(facts ?? {}).length + (resources?.length ?? 0) > 0;
+
 export function editAction(draft: Draft, input: Edit, principal: Principal): Refusable<Action> {
   const found = findEditable(draft, input, principal, input.prepared?.code);
   if (isRefusal(found)) return found;
@@ -57,6 +60,12 @@ export function editAction(draft: Draft, input: Edit, principal: Principal): Ref
   if (known.call_hash === old.call_hash) return invalid('arguments', 'are the same as before');
   if (tool.runsIn === 'backend' && known.business_key !== old.business_key) {
     return invalid('arguments', `cannot change ${tool.uniqueBy?.join(' or ')}: reject this action instead`);
+  }
+  if (tool.runsIn === 'backend' && old.business_key === null && hasContext(call)) {
+    return invalid(
+      'arguments',
+      'cannot be edited, since the facts shown would no longer fit them: reject this action instead',
+    );
   }
   const admission = admitTool(draft, run, tool, '0');
   if (isRefusal(admission)) return admission;

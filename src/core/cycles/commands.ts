@@ -183,7 +183,7 @@ export function cyclesRecord(draft: Draft, input: CyclesInput<'cyclesRecord'>): 
   const scope = scopeOfSubject(draft, subject, actual);
   if (isRefusal(scope)) return scope;
   const amounts = toAmounts(actual);
-  const admission = input.overage_policy === 'REJECT' && admit(draft, scope, amounts);
+  const admission = input.overage_policy === 'REJECT' && admit(draft, { ...scope, frozen: undefined }, amounts);
   if (isRefusal(admission)) return admission;
   const { id } = recordSpend(draft, scope, amounts, {});
   keepMetadata(draft, id, 'metadata', input);
