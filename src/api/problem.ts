@@ -32,6 +32,7 @@ export const STATUS_BY_CODE = {
   hold_expired: 410,
   too_large: 413,
   unsupported_media_type: 415,
+  rate_limited: 429,
   internal: 500,
   unavailable: 503,
 } as const;

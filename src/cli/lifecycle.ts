@@ -2,7 +2,7 @@
 import type { AddressInfo } from 'node:net';
 import type { BursarRuntime } from '../runtime/create-bursar.ts';
 import { createServer } from '../server/server.ts';
-import type { Environment } from './settings.ts';
+import { type Environment, serverOptionsFrom } from './settings.ts';
 
 export function fail(error: unknown): never {
   console.error(`bursar: ${error instanceof Error ? error.message : String(error)}`);
@@ -17,8 +17,9 @@ export function closeOnSignal(close: () => Promise<void>): void {
 }
 
 /** Returns the server's address. */
-export async function listen(runtime: BursarRuntime, { HOST: host, PORT: port }: Environment): Promise<string> {
-  const server = await createServer(runtime);
+export async function listen(runtime: BursarRuntime, environment: Environment): Promise<string> {
+  const { HOST: host, PORT: port } = environment;
+  const server = await createServer(runtime, serverOptionsFrom(environment));
   try {
     await server.listen({ host, port });
   } catch (error) {

@@ -6,6 +6,9 @@ import type { Config } from '../api/definitions.ts';
 import { isRefusal } from '../core/refusal.ts';
 import { parse } from '../core/validation.ts';
 import type { BursarOptions } from '../runtime/create-bursar.ts';
+import { type JwtSettings, supabaseSettings } from '../server/jwt.ts';
+import { isLoopback } from '../server/requests.ts';
+import type { ServerOptions } from '../server/server.ts';
 
 const wholeNumber = (min: number, max: number): z.ZodType<number> => {
   const message = `must be a whole number from ${min} to ${max}`;
@@ -17,6 +20,22 @@ const listOf = (item: z.ZodType<string, string>): z.ZodType<string[]> =>
     .string()
     .transform((list) => list.split(',').map((entry) => entry.trim()))
     .pipe(z.array(item));
+
+/** Whoever could alter the answers from such an address could sign in as anyone. */
+const IssuerUrl = z
+  .url({ protocol: /^https?$/, abort: true })
+  .refine((url) => url.startsWith('https:') || isLoopback(new URL(url).hostname), 'must start with https://');
+
+const Origin = z
+  .string()
+  .refine(
+    (origin) => /^https?:[^*]+$/.test(origin) && URL.canParse(origin) && new URL(origin).origin === origin,
+    'must be an exact origin with no path, such as https://app.example.com',
+  );
+
+const ProxyAddress = z
+  .union([z.ipv4(), z.ipv6(), z.cidrv4(), z.cidrv6()], 'must be an IP address or a range, such as 10.0.0.0/8')
+  .refine((range) => !range.endsWith('/0'), 'must not cover every address');
 
 const Environment = z.object({
   PORT: wholeNumber(0, 65_535).default(8787),
@@ -38,23 +57,60 @@ const Environment = z.object({
   BURSAR_MAIL_FROM: z.string().optional(),
   BURSAR_OWNERS: listOf(z.email()).optional(),
   BURSAR_ALLOW_PRIVATE_WEBHOOKS: z.stringbool().optional(),
+  BURSAR_OIDC_ISSUER: IssuerUrl.optional(),
+  BURSAR_OIDC_CLIENT_ID: z.string().optional(),
+  BURSAR_OIDC_CLIENT_SECRET: z.string().optional(),
+  BURSAR_OIDC_NAME: z.string().optional(),
+  BURSAR_SUPABASE_URL: IssuerUrl.optional(),
+  BURSAR_SUPABASE_PUBLISHABLE_KEY: z.string().optional(),
+  BURSAR_JWT_ISSUER: z.string().optional(),
+  BURSAR_JWT_AUDIENCE: z.string().optional(),
+  BURSAR_JWT_JWKS_URL: IssuerUrl.optional(),
+  BURSAR_CORS_ORIGINS: listOf(Origin).optional(),
+  BURSAR_TRUSTED_PROXIES: listOf(ProxyAddress).optional(),
   BURSAR_OPENAI_URL: z.url().optional(),
   BURSAR_OPENAI_KEY: z.string().optional(),
   BURSAR_SUPPORT_MODEL: z.string().optional(),
 });
 export type Environment = z.infer<typeof Environment>;
 
+type Variable = keyof Environment;
+
+/** What each variable is of no use without. */
+const NEEDS: Partial<Record<Variable, Variable[]>> = {
+  BURSAR_SMTP_URL: ['BURSAR_MAIL_FROM'],
+  BURSAR_OIDC_ISSUER: ['BURSAR_OIDC_CLIENT_ID', 'BURSAR_OIDC_CLIENT_SECRET', 'BURSAR_PUBLIC_URL'],
+  BURSAR_OIDC_CLIENT_ID: ['BURSAR_OIDC_ISSUER'],
+  BURSAR_OIDC_CLIENT_SECRET: ['BURSAR_OIDC_ISSUER'],
+  BURSAR_OIDC_NAME: ['BURSAR_OIDC_ISSUER'],
+  BURSAR_SUPABASE_PUBLISHABLE_KEY: ['BURSAR_SUPABASE_URL'],
+  BURSAR_JWT_ISSUER: ['BURSAR_JWT_AUDIENCE', 'BURSAR_JWT_JWKS_URL'],
+  BURSAR_JWT_AUDIENCE: ['BURSAR_JWT_ISSUER'],
+  BURSAR_JWT_JWKS_URL: ['BURSAR_JWT_ISSUER'],
+};
+
+function checkCombination(environment: Environment): void {
+  const isSet = (name: string): boolean => environment[name as Variable] !== undefined;
+  // Two issuers could each vouch for the same member id.
+  if (isSet('BURSAR_SUPABASE_URL') && isSet('BURSAR_JWT_ISSUER')) {
+    throw new Error('Set BURSAR_SUPABASE_URL or BURSAR_JWT_ISSUER, not both.');
+  }
+  for (const [name, needed] of Object.entries(NEEDS)) {
+    const missing = needed.filter((other) => !isSet(other));
+    if (isSet(name) && missing.length > 0) throw new Error(`${name} needs ${missing.join(' and ')}.`);
+  }
+}
+
 export function readEnvironment(): Environment {
   const given = Object.fromEntries(Object.entries(process.env).filter(([, value]) => value !== ''));
   const environment = parse(Environment, given);
   if (isRefusal(environment)) throw new Error(environment.problem.detail);
+  checkCombination(environment);
   return environment;
 }
 
 function mailFrom({ BURSAR_SMTP_URL: smtpUrl, BURSAR_MAIL_FROM: from }: Environment): BursarOptions['mail'] {
-  if (smtpUrl === undefined) return undefined;
-  if (from === undefined) throw new Error('BURSAR_SMTP_URL needs BURSAR_MAIL_FROM.');
-  return { smtpUrl, from };
+  return smtpUrl && from ? { smtpUrl, from } : undefined;
 }
 
 export const optionsFrom = (environment: Environment): BursarOptions => ({
@@ -68,6 +124,30 @@ export const optionsFrom = (environment: Environment): BursarOptions => ({
   owners: environment.BURSAR_OWNERS,
   allowPrivateWebhooks: environment.BURSAR_ALLOW_PRIVATE_WEBHOOKS,
   log: { level: environment.BURSAR_LOG_LEVEL },
+});
+
+function oidcFrom(environment: Environment): ServerOptions['oidc'] {
+  const {
+    BURSAR_OIDC_ISSUER: issuer,
+    BURSAR_OIDC_CLIENT_ID: clientId,
+    BURSAR_OIDC_CLIENT_SECRET: clientSecret,
+    BURSAR_OIDC_NAME: name,
+  } = environment;
+  return issuer && clientId && clientSecret ? { issuer, clientId, clientSecret, name } : undefined;
+}
+
+function jwtFrom(environment: Environment): JwtSettings | undefined {
+  const { BURSAR_SUPABASE_URL: projectUrl, BURSAR_SUPABASE_PUBLISHABLE_KEY: publishableKey } = environment;
+  if (projectUrl) return supabaseSettings(projectUrl, publishableKey);
+  const { BURSAR_JWT_ISSUER: issuer, BURSAR_JWT_AUDIENCE: audience, BURSAR_JWT_JWKS_URL: jwksUrl } = environment;
+  return issuer && audience && jwksUrl ? { issuer, audience, jwksUrl } : undefined;
+}
+
+export const serverOptionsFrom = (environment: Environment): ServerOptions => ({
+  oidc: oidcFrom(environment),
+  jwt: jwtFrom(environment),
+  corsOrigins: environment.BURSAR_CORS_ORIGINS,
+  trustedProxies: environment.BURSAR_TRUSTED_PROXIES,
 });
 
 const DEFAULT_CONFIG_FILES = ['bursar.config.ts', 'bursar.config.js', 'bursar.config.mjs'];

@@ -1,22 +1,48 @@
 // The HTTP API: one route for each operation, and no rules.
+import cors from '@fastify/cors';
 import type { FastifyInstance } from 'fastify';
-import { API_PREFIX, OPERATION_NAMES, ROUTES } from '../api/routes.ts';
+import { OPERATION_NAMES, ROUTES } from '../api/routes.ts';
 import { isRefusal } from '../core/refusal.ts';
-import type { Dispatcher } from '../runtime/dispatcher.ts';
+import type { Internals } from './internals.ts';
+import { type JwtSettings, isJwt, jwtVerifier } from './jwt.ts';
 import { openApiDocument } from './openapi.ts';
 import { sendProblem } from './replies.ts';
-import { fieldsReader, headerOf, traceparentOf } from './requests.ts';
-import { tokenOf } from './session.ts';
+import { bearerOf, fieldsReader, headerOf, traceparentOf } from './requests.ts';
+import { sessionOf } from './sign-in/cookies.ts';
 
-export function apiRoutes(app: FastifyInstance, dispatcher: Dispatcher): void {
+export interface ApiOptions {
+  /** Accepts this issuer's tokens as members' credentials. */
+  jwt?: JwtSettings | undefined;
+  /** The origins whose pages may call the API with a bearer token. */
+  corsOrigins?: string[] | undefined;
+}
+
+// No credentials, and not the console's header: the session cookie stays useless to every other origin.
+const CORS = {
+  methods: ['GET', 'POST', 'PUT', 'DELETE'],
+  allowedHeaders: ['authorization', 'bursar-tenant', 'content-type', 'traceparent'],
+  exposedHeaders: ['retry-after'],
+  maxAge: 600,
+};
+
+export async function apiRoutes(
+  app: FastifyInstance,
+  { dispatcher, log }: Internals,
+  { jwt, corsOrigins }: ApiOptions,
+): Promise<void> {
+  if (corsOrigins) await app.register(cors, { ...CORS, origin: corsOrigins });
+  const verifyJwt = jwt && jwtVerifier(jwt, log);
   for (const name of OPERATION_NAMES) {
     const route = ROUTES[name];
     const fieldsOf = fieldsReader(route);
     app.route({
       method: route.method,
-      url: API_PREFIX + route.path,
+      url: route.path,
       async handler(request, reply) {
-        const access = dispatcher.identify(tokenOf(request), headerOf(request, 'bursar-tenant'));
+        const bearer = bearerOf(request);
+        const tenant = headerOf(request, 'bursar-tenant');
+        let access = dispatcher.identify(bearer ?? sessionOf(request), tenant);
+        if (verifyJwt && isRefusal(access) && isJwt(bearer)) access = await verifyJwt(bearer, tenant);
         const trace_id = traceparentOf(request);
         const result = await dispatcher.invoke(access, name, fieldsOf(request), trace_id ? { trace_id } : undefined);
         if (isRefusal(result)) return sendProblem(reply, result.problem);
@@ -26,5 +52,5 @@ export function apiRoutes(app: FastifyInstance, dispatcher: Dispatcher): void {
     });
   }
   let document: object | undefined;
-  app.get(`${API_PREFIX}/openapi.json`, () => (document ??= openApiDocument()));
+  app.get('/openapi.json', () => (document ??= openApiDocument()));
 }

@@ -16,5 +16,6 @@ export function problemFor({ statusCode = 500, message }: FastifyError): Problem
   if (statusCode === 413) return problem('too_large', `The body is larger than ${MAX_BODY_BYTES} bytes.`);
   if (statusCode === 415)
     return problem('unsupported_media_type', 'Send the body with Content-Type: application/json.');
+  if (statusCode === 429) return problem('rate_limited', message);
   return statusCode < 500 ? problem('invalid_request', message) : undefined;
 }

@@ -1,22 +1,34 @@
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply } from 'fastify';
 import { type Problem, problem } from '../api/problem.ts';
+import { API_PREFIX } from '../api/routes.ts';
 import type { BursarRuntime } from '../runtime/create-bursar.ts';
-import { apiRoutes } from './api.ts';
+import { type ApiOptions, apiRoutes } from './api.ts';
 import { acceptBodies } from './bodies.ts';
 import { consoleRoutes } from './console.ts';
 import { CYCLES_PREFIX, cyclesRoutes, sendCyclesError } from './cycles.ts';
 import { MAX_BODY_BYTES, problemFor, sendProblem } from './replies.ts';
-import { sessionRoutes } from './session.ts';
+import type { OidcSettings } from './sign-in/oidc.ts';
+import { signInRoutes } from './sign-in/routes.ts';
 
 /** Above any valid id, however it is escaped, so that the schema is what refuses a long one. */
 const MAX_PARAMETER_LENGTH = 4096;
 const REQUEST_TIMEOUT_MS = 60_000;
 
+export interface ServerOptions extends ApiOptions {
+  oidc?: OidcSettings | undefined;
+  /** The addresses and ranges whose `X-Forwarded-For` is believed. */
+  trustedProxies?: string[] | undefined;
+}
+
 /** In the error format of the protocol that the request was for. */
 const refuseInKind = (reply: FastifyReply, refused: Problem): FastifyReply =>
   (reply.request.url.startsWith(`${CYCLES_PREFIX}/`) ? sendCyclesError : sendProblem)(reply, refused);
 
-export async function createServer({ internals: { dispatcher, sql, log } }: BursarRuntime): Promise<FastifyInstance> {
+export async function createServer(
+  { internals }: BursarRuntime,
+  options: ServerOptions = {},
+): Promise<FastifyInstance> {
+  const { dispatcher, sql, log } = internals;
   const answerError = (error: FastifyError, _request: unknown, reply: FastifyReply): void => {
     const known = problemFor(error);
     if (!known) log.error({ err: error }, 'a request failed');
@@ -27,6 +39,7 @@ export async function createServer({ internals: { dispatcher, sql, log } }: Burs
     requestTimeout: REQUEST_TIMEOUT_MS,
     routerOptions: { maxParamLength: MAX_PARAMETER_LENGTH },
     frameworkErrors: answerError,
+    trustProxy: options.trustedProxies ?? false,
   });
   acceptBodies(app);
   app.setErrorHandler(answerError);
@@ -38,9 +51,12 @@ export async function createServer({ internals: { dispatcher, sql, log } }: Burs
       () => sendProblem(reply, problem('unavailable', 'The database does not answer.')),
     ),
   );
-  apiRoutes(app, dispatcher);
   cyclesRoutes(app, dispatcher);
-  sessionRoutes(app, dispatcher);
-  await app.register(consoleRoutes);
+  // Each in a scope of its own, so that neither's hooks run for another's requests.
+  await app.register((api) => apiRoutes(api, internals, options), { prefix: API_PREFIX });
+  await app.register(async (pages) => {
+    await consoleRoutes(pages);
+    await signInRoutes(pages, internals, options.oidc);
+  });
   return app;
 }

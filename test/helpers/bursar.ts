@@ -25,8 +25,8 @@ export async function startBursar(options = {}) {
     log: { level: 'debug', destination: { write: (line) => log.push(line) } },
     ...options,
   });
-  const server = await createServer(runtime);
-  const url = await server.listen({ host: '127.0.0.1', port: 0 });
+  const server = await createServer(runtime, options.server);
+  const url = await server.listen({ host: '127.0.0.1', port: options.port ?? 0 });
   const as = (token, tenant) =>
     inject('door') === 'http' ? createClient({ url, token, tenant }) : runtime.as(token, tenant);
   return {

@@ -1,35 +1,117 @@
-// Trades a sign-in link for the session cookie, and gives the cookie up.
-import { BursarError, type Problem } from '../../../src/client/index.ts';
-import { CONSOLE_HEADERS, isSignedOut } from './client.ts';
+// Gets the session cookie, moves it between tenants, and gives it up.
+import { BursarError, type Problem, createClient } from '../../../src/client/index.ts';
+import {
+  EMAIL_PATH,
+  HOME_PATH,
+  METHODS_PATH,
+  SESSION_PATH,
+  SIGN_IN_PATH,
+  SWITCH_PATH,
+  type SignInMethods,
+  returnPath,
+  tenantOf,
+} from '../../../src/server/sign-in/paths.ts';
+import { CONSOLE_HEADERS, bursar, isSignedOut } from './client.ts';
 
-const HOME_PATH = '/console/';
-const SIGN_IN_PATH = '/console/sign-in';
+export { HOME_PATH, type OidcFailure } from '../../../src/server/sign-in/paths.ts';
 
-async function callSession(method: 'POST' | 'DELETE', headers: HeadersInit): Promise<void> {
-  const response = await fetch('/console/session', { method, headers });
-  if (!response.ok) throw new BursarError((await response.json()) as Problem);
+const TIMEOUT_MS = 15_000;
+
+const query = new URLSearchParams(location.search);
+
+/** What the address said when this tab loaded. */
+export const arrival = {
+  token: (location.pathname === SIGN_IN_PATH && location.hash.slice(1)) || undefined,
+  isMailed: query.has('next'),
+  next: returnPath(query.get('next')),
+  tenant: tenantOf(location.href),
+  failed: query.get('failed'),
+};
+
+let tabTenant: string | undefined;
+
+async function call(
+  method: string,
+  path: string,
+  { body, token }: { body?: object; token?: string } = {},
+): Promise<unknown> {
+  const response = await fetch(path, {
+    method,
+    headers: {
+      ...CONSOLE_HEADERS,
+      ...(body && { 'content-type': 'application/json' }),
+      ...(token && { authorization: `Bearer ${token}` }),
+    },
+    body: body && JSON.stringify(body),
+    signal: AbortSignal.timeout(TIMEOUT_MS),
+  });
+  const answer: unknown = await response.json();
+  if (!response.ok) throw new BursarError(answer as Problem);
+  return answer;
 }
 
-/** If this page is a sign-in link, spends it. Returns why that failed, if it did. */
-export async function redeemSignInLink(): Promise<Error | undefined> {
+/** Loading afresh drops every private field that this tab has read. It never resolves, since the page is going. */
+function loadAfresh(path: string): Promise<never> {
+  if (path === location.pathname + location.search) location.reload();
+  else location.replace(path);
+  return new Promise(() => {});
+}
+
+const redeemLink = (): Promise<unknown> => call('POST', SESSION_PATH, { token: arrival.token });
+
+const moveSession = (tenant: string): Promise<unknown> => call('POST', SWITCH_PATH, { body: { tenant } });
+
+/** Does what the address asks for: spends a sign-in link, or moves to a tenant. Returns why a link failed, if it did. */
+export async function arrive(): Promise<Error | undefined> {
+  // A page that the Back button restores may belong to a session that has ended or moved.
+  addEventListener('pageshow', ({ persisted }) => persisted && location.reload());
+  // The shell sees for itself when the session is not in this tenant, and says so.
+  if (arrival.tenant) await moveSession(arrival.tenant).catch(() => {});
   if (location.pathname !== SIGN_IN_PATH) return undefined;
   // A new link pasted over this page changes only the fragment, which loads nothing.
   addEventListener('hashchange', () => location.reload());
-  const token = location.hash.slice(1);
-  if (token === '') return undefined;
+  // A mailed link waits for a click, because some mail scanners run a page's scripts.
+  if (!arrival.token || arrival.isMailed) return undefined;
   history.replaceState(null, '', SIGN_IN_PATH);
-  try {
-    await callSession('POST', { authorization: `Bearer ${token}` });
-    return undefined;
-  } catch (error) {
-    return error as Error;
-  }
+  return redeemLink().then(
+    () => undefined,
+    (error: Error) => error,
+  );
 }
 
-export async function signOut(): Promise<void> {
-  await callSession('DELETE', CONSOLE_HEADERS).catch((error: unknown) => {
+/**
+ * Tabs share the cookie, so every call from now on names the tenant that this tab shows.
+ * Once another tab has moved the session, the server refuses them.
+ */
+export function pinTenant(tenant: string): void {
+  if (tabTenant !== undefined) return;
+  tabTenant = tenant;
+  Object.assign(
+    bursar,
+    createClient({ url: location.origin, tenant, headers: CONSOLE_HEADERS, timeoutMs: TIMEOUT_MS }),
+  );
+}
+
+/** This page's address, with the tenant that it was showing. */
+export function currentPage(): string {
+  const url = new URL(location.href);
+  if (tabTenant !== undefined) url.searchParams.set('tenant', tabTenant);
+  return url.pathname + url.search;
+}
+
+export const getSignInMethods = (): Promise<SignInMethods> => call('GET', METHODS_PATH) as Promise<SignInMethods>;
+
+export const requestLink = (email: string, next: string): Promise<unknown> =>
+  call('POST', EMAIL_PATH, { body: { email, next } });
+
+export const signInWithLink = (): Promise<never> => redeemLink().then(() => loadAfresh(arrival.next));
+
+export const switchTenant = (tenant: string, page = HOME_PATH): Promise<never> =>
+  moveSession(tenant).then(() => loadAfresh(page));
+
+export async function signOut(page = HOME_PATH): Promise<never> {
+  await call('DELETE', SESSION_PATH).catch((error: unknown) => {
     if (!isSignedOut(error)) throw error;
   });
-  // Loading afresh drops every private field that this tab has read.
-  location.assign(HOME_PATH);
+  return loadAfresh(page);
 }

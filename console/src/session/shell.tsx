@@ -1,72 +1,89 @@
-import { Button, DropdownMenu } from '@radix-ui/themes';
-import { useMutation } from '@tanstack/react-query';
-import { Link, Outlet } from '@tanstack/react-router';
-import type { ReactNode } from 'react';
+import { type UseQueryResult, useMutation } from '@tanstack/react-query';
+import { Outlet } from '@tanstack/react-router';
+import { type ReactNode, useState } from 'react';
+import { BursarError } from '../../../src/client/index.ts';
 import { type Identity, isSignedOut } from '../api/client.ts';
 import { useIdentity } from '../api/queries.ts';
-import { signOut } from '../api/session.ts';
+import { arrival, currentPage, pinTenant, signOut, switchTenant } from '../api/session.ts';
 import { Loading } from '../ui/loaded.tsx';
 import logo from '../ui/logo.svg';
-import { MessagePage } from '../ui/message-page.tsx';
 import { CommandError } from '../ui/notice.tsx';
 import { SafeText } from '../ui/safe-text.tsx';
+import { Age } from '../ui/time.tsx';
+import { AccountMenu } from './account-menu.tsx';
+import { Gate } from './gate.tsx';
 import { IdentityContext } from './identity.ts';
+import { Navigation } from './navigation.tsx';
+import { SignInForm } from './sign-in-form.tsx';
+import { LinkForAnotherTenant, MovedByAnotherTab } from './wrong-tenant.tsx';
 
-function AccountMenu({ identity, onSignOut }: { identity: Identity; onSignOut: () => void }): ReactNode {
+/** A query without data forgets its error while it asks again, which would wipe the sign-in form. */
+function useLastError({ error, isPending }: UseQueryResult): Error | null {
+  const [last, setLast] = useState(error);
+  if (!isPending && error !== last) setLast(error);
+  return isPending ? last : error;
+}
+
+/** Any member may ask who they are, so this refusal can only be about the tenant that the tab names. */
+const isWrongTenant = (error: Error | null): boolean => error instanceof BursarError && error.code === 'forbidden';
+
+function FrozenBanner({ identity: { tenant, frozen } }: { identity: Identity }): ReactNode {
+  if (!frozen) return null;
   return (
-    <DropdownMenu.Root>
-      <DropdownMenu.Trigger>
-        <Button variant="ghost" color="gray" highContrast className="account">
-          <span>
-            <strong>{identity.tenant}</strong> / <SafeText>{identity.member ?? identity.kind}</SafeText>
-          </span>
-          <DropdownMenu.TriggerIcon />
-        </Button>
-      </DropdownMenu.Trigger>
-      <DropdownMenu.Content align="end">
-        <DropdownMenu.Label>Roles: {identity.roles.join(', ') || 'none'}</DropdownMenu.Label>
-        <DropdownMenu.Item onSelect={onSignOut}>Sign out</DropdownMenu.Item>
-      </DropdownMenu.Content>
-    </DropdownMenu.Root>
+    <aside className="frozen-banner" aria-label="Freeze">
+      <p>
+        <strong>{tenant} is frozen.</strong> No new run, model call or action can start, even an approved one.
+      </p>
+      <p>
+        <Age verb="Frozen" since={frozen.at} /> by <SafeText>{frozen.by.replace(/^\w+:/, '')}</SafeText>:{' '}
+        <SafeText>{frozen.reason}</SafeText>
+      </p>
+    </aside>
   );
 }
 
-/** Frames every page that needs a session, and replaces it when there is none. */
+/** Frames every page that needs a session, and replaces it when there is none or it is in the wrong tenant. */
 export function Shell(): ReactNode {
-  const { data: identity, error } = useIdentity();
-  const signingOut = useMutation({ mutationFn: signOut });
-  if (isSignedOut(error)) {
-    return <MessagePage title="You are signed out">To sign in, ask your administrator for a sign-in link.</MessagePage>;
-  }
-  if (!identity && error)
-    return <MessagePage title="Bursar did not answer">Reload this page to try again.</MessagePage>;
+  const query = useIdentity();
+  const { data: identity } = query;
+  const error = useLastError(query);
+  const leaving = useMutation({ mutationFn: (leave: () => Promise<never>) => leave() });
+
+  const loading = (
+    <main>
+      <Loading />
+    </main>
+  );
+  if (leaving.isPending) return loading;
+  if (isSignedOut(error)) return <SignInForm next={currentPage()} />;
+  if (!identity) return error ? <Gate title="Bursar did not answer" lead="Reload this page to try again." /> : loading;
+  if (arrival.tenant && arrival.tenant !== identity.tenant)
+    return <LinkForAnotherTenant identity={identity} wanted={arrival.tenant} />;
+  if (isWrongTenant(error)) return <MovedByAnotherTab tenant={identity.tenant} />;
+
+  // Here and not in an effect, because the pages' own effects run first and make calls.
+  pinTenant(identity.tenant);
   return (
-    <>
-      <header className="top-bar">
-        <div>
-          <span className="brand">
-            <img src={logo} alt="" width="24" height="24" />
-            <span>Bursar</span>
-          </span>
-          <nav aria-label="Main">
-            <Link to="/" activeOptions={{ exact: true }}>
-              Inbox
-            </Link>
-            <Link to="/runs">Runs</Link>
-          </nav>
-          {identity && <AccountMenu identity={identity} onSignOut={() => signingOut.mutate()} />}
-        </div>
+    <div className="shell">
+      <header className="shell-bar">
+        <span className="brand">
+          <img src={logo} alt="" width="24" height="24" />
+          Bursar
+        </span>
+        <AccountMenu
+          identity={identity}
+          onSwitch={(tenant) => leaving.mutate(() => switchTenant(tenant))}
+          onSignOut={() => leaving.mutate(signOut)}
+        />
+        <Navigation identity={identity} />
       </header>
+      <FrozenBanner identity={identity} />
       <main>
-        <CommandError error={signingOut.error} />
-        {identity ? (
-          <IdentityContext value={identity}>
-            <Outlet />
-          </IdentityContext>
-        ) : (
-          <Loading />
-        )}
+        <CommandError error={leaving.error} />
+        <IdentityContext value={identity}>
+          <Outlet />
+        </IdentityContext>
       </main>
-    </>
+    </div>
   );
 }
