@@ -48,7 +48,9 @@ export function Navigation({ identity }: { identity: Identity }): ReactNode {
   const strip = useRef<HTMLElement>(null);
   const pathname = useLocation({ select: (location) => location.pathname });
   useEffect(() => {
-    strip.current?.querySelector('[aria-current]')?.scrollIntoView({ block: 'nearest', inline: 'center' });
+    const link = strip.current?.querySelector<HTMLElement>('[aria-current]');
+    // Not scrollIntoView, which would also undo the page's restored position.
+    if (link) strip.current?.scrollTo({ left: link.offsetLeft + (link.offsetWidth - innerWidth) / 2 });
   }, [pathname]);
   const groups = GROUPS.map((group) => group.filter(({ isFor }) => isFor?.(identity) ?? true));
   return (

@@ -81,7 +81,7 @@ export function SignInForm({ next, setback }: { next: string; setback?: Setback 
         }
       >
         <Button size="3" variant="surface" color="gray" highContrast onClick={() => setSentTo(undefined)}>
-          Try again
+          Ask for another link
         </Button>
       </Gate>
     );
@@ -101,10 +101,7 @@ export function SignInForm({ next, setback }: { next: string; setback?: Setback 
   }
   const oidcQuery = new URLSearchParams({ next, ...(setback?.needsOtherAccount && { prompt: 'login' }) });
   return (
-    <Gate
-      title={setback?.title ?? 'Sign in to Bursar'}
-      lead={setback?.cause ?? 'Use the address that your team added you with.'}
-    >
+    <Gate title={setback?.title ?? 'Sign in to Bursar'} lead={setback?.cause ?? 'Use your work account to continue.'}>
       {methods.oidc && (
         <Button size="3" asChild>
           <a href={`${methods.oidc.url}?${oidcQuery.toString()}`}>Continue with {methods.oidc.name}</a>

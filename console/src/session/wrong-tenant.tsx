@@ -5,7 +5,6 @@ import type { ReactNode } from 'react';
 import type { Identity } from '../api/client.ts';
 import { HOME_PATH, currentPage, signOut, switchTenant } from '../api/session.ts';
 import { Notice, errorInWords } from '../ui/notice.tsx';
-import { SafeText } from '../ui/safe-text.tsx';
 import { Gate } from './gate.tsx';
 
 interface ChoiceProps {
@@ -50,21 +49,19 @@ export function MovedByAnotherTab({ tenant }: { tenant: string }): ReactNode {
 
 export function LinkForAnotherTenant({ identity, wanted }: { identity: Identity; wanted: string }): ReactNode {
   const maySwitch = identity.tenants.includes(wanted);
-  const isStranger = !maySwitch && identity.verified_email !== null;
+  const obstacle = identity.verified_email
+    ? `Your address, ${identity.verified_email}, is not a member there.`
+    : 'The link that you signed in with works for one tenant only.';
   const way = maySwitch
     ? { label: `Switch to ${wanted}`, act: () => switchTenant(wanted, currentPage()) }
-    : { label: 'Sign in again', act: () => signOut(currentPage()) };
+    : { label: 'Sign out to use another account', act: () => signOut(currentPage()) };
   return (
     <Gate
       title="This link is for another tenant"
       lead={
         <>
-          It is for{' '}
-          <strong>
-            <SafeText>{wanted}</SafeText>
-          </strong>
-          , and you are signed in to <strong>{identity.tenant}</strong>.
-          {isStranger && ` ${identity.verified_email} is not a member there.`}
+          It is for <strong>{wanted}</strong>, and you are signed in to <strong>{identity.tenant}</strong>.{' '}
+          {!maySwitch && obstacle}
         </>
       }
     >

@@ -29,5 +29,6 @@ export function returnPath(wanted: unknown): string {
   return isPage && path.length <= MAX_PATH_LENGTH ? path : HOME_PATH;
 }
 
-/** The tenant that a page's address asks for. */
-export const tenantOf = (path: string): string | undefined => resolve(path).searchParams.get('tenant') || undefined;
+/** The tenant that a page's address asks for. Only a plain name counts, since the console shows it. */
+export const tenantOf = (path: string): string | undefined =>
+  /^[\w-]{1,64}$/.exec(resolve(path).searchParams.get('tenant') ?? '')?.[0];
