@@ -22,6 +22,7 @@ const Identity = z.object({
   is_owner: z.boolean().describe("It is the platform's owner."),
   member: Id.nullable(),
   roles: z.array(Name),
+  expires_at: Timestamp.nullable().describe('When a session ends.'),
 });
 export type Identity = z.infer<typeof Identity>;
 

@@ -16,6 +16,9 @@ export interface Proven {
   email: string;
 }
 
+/** A switch is no new proof, so its session ends when the one that it replaces would have. */
+export type Entrance = { via: 'oidc' } | { via: 'switch'; until_ms: number };
+
 function mintLink(draft: Draft, member: MemberRecord, email: string | null): Output<'createSignInLink'> {
   const expiresAtMs = draft.nowMs + LINK_MS;
   const { id, token } = mintCredential(draft, 'link', { member, email, expiresAtMs });
@@ -24,8 +27,12 @@ function mintLink(draft: Draft, member: MemberRecord, email: string | null): Out
   return { token, path: `/console/sign-in#${token}`, expires_at: toTimestamp(expiresAtMs) };
 }
 
-function mintSession(draft: Draft, member: MemberRecord, email: string | null): Output<'signIn'> {
-  const expiresAtMs = draft.nowMs + SESSION_MS;
+function mintSession(
+  draft: Draft,
+  member: MemberRecord,
+  email: string | null,
+  expiresAtMs = draft.nowMs + SESSION_MS,
+): Output<'signIn'> {
   const { token } = mintCredential(draft, 'session', { member, email, expiresAtMs });
   return { token, expires_at: toTimestamp(expiresAtMs) };
 }
@@ -50,11 +57,11 @@ export function createEmailLink(draft: Draft, input: Proven): Refusable<Output<'
   return isRefusal(member) ? member : mintLink(draft, member, input.email);
 }
 
-export function openSession(draft: Draft, input: Proven & { via: 'oidc' | 'switch' }): Refusable<Output<'signIn'>> {
+export function openSession(draft: Draft, input: Proven & Entrance): Refusable<Output<'signIn'>> {
   const member = findProven(draft, input);
   if (isRefusal(member)) return member;
   draft.emit('member.signed_in', {}, { member: member.id, via: input.via });
-  return mintSession(draft, member, input.email);
+  return mintSession(draft, member, input.email, input.via === 'switch' ? input.until_ms : undefined);
 }
 
 export function signIn(draft: Draft, _input: Input<'signIn'>, principal: Principal): Output<'signIn'> {

@@ -1,6 +1,7 @@
 // People across tenants. An address joins their memberships, and only proof of it lets them move between those.
 import type { Output } from '../api/operations.ts';
 import { type Refusable, isRefusal } from '../core/refusal.ts';
+import type { Entrance } from '../core/sessions.ts';
 import { sqlOn } from '../store/database.ts';
 import { type Membership, listMemberships } from '../store/queries.ts';
 import { performRead } from './reads.ts';
@@ -27,8 +28,8 @@ export class Accounts {
   }
 
   /** Call it only with proof that the person holds the membership's address. */
-  openSession({ tenant, member, email }: Membership, via: 'oidc' | 'switch'): Promise<Refusable<Output<'signIn'>>> {
-    return asSystem(this.#services, tenant, 'openSession', { member, email, via });
+  openSession({ tenant, member, email }: Membership, entrance: Entrance): Promise<Refusable<Output<'signIn'>>> {
+    return asSystem(this.#services, tenant, 'openSession', { member, email, ...entrance });
   }
 
   async whoAmI(tenantId: string, caller: Access['caller']): Promise<Refusable<Output<'whoAmI'>>> {

@@ -5,7 +5,7 @@ import type { Principal } from '../core/identity.ts';
 import { deliveryView } from '../core/notifications.ts';
 import { effectivePolicy, settingsOf } from '../core/policy.ts';
 import { type Refusable, notFound } from '../core/refusal.ts';
-import { toTimestamp } from '../core/time.ts';
+import { toOptionalTimestamp, toTimestamp } from '../core/time.ts';
 import { listKeyRecords, listMemberRecords, listNewest } from '../store/queries.ts';
 import { mapPage } from '../store/query-builder.ts';
 import type { Snapshot } from '../store/reader.ts';
@@ -24,6 +24,7 @@ export const whoAmI = (snapshot: Snapshot, _input: unknown, principal: Principal
       verified_email: person?.credential?.verified_email ?? null,
       tenants: [tenant],
       is_owner: false,
+      expires_at: toOptionalTimestamp(person?.credential?.expires_at_ms ?? null),
     };
   });
 

@@ -177,7 +177,7 @@ suite('the Cycles protocol', () => {
 
   test('decide and dry runs reserve nothing, and report caps and freezes', async () => {
     const caps = [{ budget: 'daily', above_percent: 50, max_output_tokens: 200, max_steps: 3, tools: [] }];
-    const { tenant, decide, reserve, hold, commit } = await open({ caps });
+    const { tenant, record, decide, reserve, hold, commit } = await open({ caps });
     expect((await decide(10)).body.decision).toBe('ALLOW');
     const id = await hold(5);
     const capped = {

@@ -142,8 +142,10 @@ suite('signing in to the console', () => {
     test('ends the old session, and refuses calls that name the old tenant', async () => {
       const server = await newServer();
       const old = await provedSession(server, await enrol(bursar, [first, second]));
+      const { expires_at } = await me(server, old);
+      bursar.advance(60);
       const moved = asConsole(await move(server, old, second));
-      expect(await me(server, moved)).toMatchObject({ tenant: second.id });
+      expect(await me(server, moved)).toMatchObject({ tenant: second.id, expires_at });
       expect(await me(server, old)).toMatchObject({ status: 401 });
       expect(await me(server, { ...moved, 'bursar-tenant': first.id })).toMatchObject({ status: 403 });
     });

@@ -94,7 +94,7 @@ export function oidcRoutes(
     if (email === undefined) return 'unverified';
     const membership = await membershipFor(accounts, email, attempt.next);
     if (!membership) return 'not_a_member';
-    const session = await accounts.openSession(membership, 'oidc');
+    const session = await accounts.openSession(membership, { via: 'oidc' });
     if (isRefusal(session)) throw new Error(session.problem.detail);
     return session;
   }

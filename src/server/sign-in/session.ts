@@ -30,13 +30,13 @@ async function switchTenant(
   if (isRefusal(wanted)) return wanted;
   if (wanted.tenant === identity.tenant) return undefined;
 
-  if (identity.verified_email === null) {
+  if (identity.verified_email === null || identity.expires_at === null) {
     return refuse('forbidden', 'This session has proved no email address, so it stays in its tenant.');
   }
   const memberships = await accounts.membershipsOf(identity.verified_email);
   const membership = memberships.find(({ tenant }) => tenant === wanted.tenant);
   if (!membership) return refuse('not_a_member', 'You are not a member of that tenant.');
-  const session = await accounts.openSession(membership, 'switch');
+  const session = await accounts.openSession(membership, { via: 'switch', until_ms: Date.parse(identity.expires_at) });
   if (isRefusal(session)) return session;
   // Last, so that a failure above leaves the person signed in. If this fails, nobody learns the new token.
   const ended = await dispatcher.invoke(access, 'signOut', {});
