@@ -1,0 +1,6 @@
+const ACTORS = new Map([
+  ['admin', 'the admin token'],
+  ['system', 'Bursar'],
+]);
+
+export const actorInWords = (actor: string): string => ACTORS.get(actor) ?? actor.replace(/^member:/, '');

@@ -1,0 +1,62 @@
+// What the management pages read.
+import { type UseQueryResult, keepPreviousData, useInfiniteQuery, useQuery } from '@tanstack/react-query';
+import { type Budget, type Output, type Overview, type Page, bursar } from '../api/client.ts';
+import type { PagedQuery } from '../api/queries.ts';
+import { useViewer } from '../session/identity.ts';
+
+const PAGE_SIZE = 25;
+const MAX_PAGE_SIZE = 1000;
+/** Reports sum up many rows, and change slowly. */
+const REPORT_POLL_MS = 15_000;
+
+type List<Item> = (paging: { cursor?: string; limit: number }) => Promise<Page<Item>>;
+type ItemOf<Listed extends Page<unknown>> = Listed['items'][number];
+
+export type Balance = ItemOf<Output<'listBalances'>>;
+export type Key = ItemOf<Output<'listKeys'>>;
+
+export async function listAll<Item>(list: List<Item>): Promise<Item[]> {
+  const items: Item[] = [];
+  let cursor: string | undefined;
+  do {
+    const page = await list({ cursor, limit: MAX_PAGE_SIZE });
+    items.push(...page.items);
+    cursor = page.next_cursor ?? undefined;
+  } while (cursor !== undefined);
+  return items;
+}
+
+/** A list that grows by "Show more". `idOf` names each item, as a `PagedList` needs. */
+export function useList<Item>(
+  key: unknown[],
+  list: List<Item>,
+  idOf: (item: Item) => string,
+  { isReport = false } = {},
+): PagedQuery<Item & { id: string }> {
+  return useInfiniteQuery({
+    queryKey: ['manage', ...key],
+    async queryFn({ pageParam }) {
+      const page = await list({ cursor: pageParam, limit: PAGE_SIZE });
+      return { ...page, items: page.items.map((item) => ({ ...item, id: idOf(item) })) };
+    },
+    initialPageParam: undefined as string | undefined,
+    getNextPageParam: (page) => page.next_cursor,
+    ...(isReport && { refetchInterval: REPORT_POLL_MS }),
+  });
+}
+
+export const useIsAdmin = (): boolean => useViewer().roles.includes('admin');
+
+export const useOverview = (days: number): UseQueryResult<Overview> =>
+  useQuery({
+    queryKey: ['manage', 'overview', days],
+    queryFn: () => bursar.getOverview({ days }),
+    placeholderData: keepPreviousData,
+    refetchInterval: REPORT_POLL_MS,
+  });
+
+export const useBudgets = (): UseQueryResult<Budget[]> =>
+  useQuery({ queryKey: ['manage', 'budgets'], queryFn: () => listAll(bursar.listBudgets) });
+
+export const usePolicy = (): UseQueryResult<Output<'getPolicy'>> =>
+  useQuery({ queryKey: ['manage', 'policy'], queryFn: () => bursar.getPolicy() });
