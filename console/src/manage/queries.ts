@@ -1,6 +1,6 @@
 // What the management pages read.
 import { type UseQueryResult, keepPreviousData, useInfiniteQuery, useQuery } from '@tanstack/react-query';
-import { type Budget, type Output, type Overview, type Page, bursar } from '../api/client.ts';
+import { type Budget, type Member, type Output, type Overview, type Page, bursar } from '../api/client.ts';
 import type { PagedQuery } from '../api/queries.ts';
 import { useViewer } from '../session/identity.ts';
 
@@ -57,6 +57,8 @@ export const useOverview = (days: number): UseQueryResult<Overview> =>
 
 export const useBudgets = (): UseQueryResult<Budget[]> =>
   useQuery({ queryKey: ['manage', 'budgets'], queryFn: () => listAll(bursar.listBudgets) });
+
+export const useMembers = (): PagedQuery<Member> => useList(['members'], bursar.listMembers, ({ id }) => id);
 
 export const usePolicy = (): UseQueryResult<Output<'getPolicy'>> =>
   useQuery({ queryKey: ['manage', 'policy'], queryFn: () => bursar.getPolicy() });

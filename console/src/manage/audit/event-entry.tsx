@@ -2,24 +2,13 @@ import { Link } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
 import type { Event } from '../../api/client.ts';
 import { formatClock, formatMoment } from '../../format/time.ts';
-import { describeEvent } from '../../timeline/describe-event.ts';
 import { MockBadge } from '../../ui/badges.tsx';
 import { Field, Fields } from '../../ui/fields.tsx';
 import { JsonView } from '../../ui/json-view.tsx';
 import { Meta } from '../../ui/layout.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
 import { Disclosure } from '../parts/page.tsx';
-
-/** A timeline leaves out what an event is about, which a mixed list has to say. */
-const SUBJECTS = { tool: 'tool', agent: 'agent', budget: 'budget', member: 'member', name: 'named' };
-
-function subjectsOf({ type, data }: Event): string[] {
-  const subjects = Object.entries(SUBJECTS).flatMap(([field, word]) => {
-    const value = data[field];
-    return typeof value === 'string' ? `${word} ${value}` : [];
-  });
-  return type === 'policy.changed' ? [`version ${JSON.stringify(data.policy_version)}`] : subjects;
-}
+import { describeInLog } from './describe-in-log.ts';
 
 function EventData({ event: { seq, at, type, actor, run_id, action_id, data, hash } }: { event: Event }): ReactNode {
   return (
@@ -53,13 +42,13 @@ function EventData({ event: { seq, at, type, actor, run_id, action_id, data, has
 }
 
 export function EventEntry({ event }: { event: Event }): ReactNode {
-  const { title, details, tone } = describeEvent(event);
+  const { title, details, tone } = describeInLog(event);
   const summary = (
     <div className="m-event" data-tone={tone}>
       <div>
         <SafeText>{title}</SafeText> <MockBadge stage={event.data.stage} />
         <Meta>
-          {[...subjectsOf(event), ...details].map((detail, index) => (
+          {details.map((detail, index) => (
             <SafeText key={index}>{detail}</SafeText>
           ))}
         </Meta>

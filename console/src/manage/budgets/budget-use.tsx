@@ -28,7 +28,7 @@ export function BudgetTags({ budget }: { budget: Budget }): ReactNode {
     <>
       {budget.frozen && <Tag color="red">Frozen</Tag>}
       {budget.raises.length > 0 && <Tag color="blue">Raised</Tag>}
-      {budget.mode === 'observe' && <Tag color="violet">Observed, denies nothing</Tag>}
+      {budget.mode === 'observe' && <Tag color="violet">Observed, not enforced</Tag>}
       {budget.inherited && <Tag>Inherited</Tag>}
     </>
   );

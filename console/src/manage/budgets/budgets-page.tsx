@@ -1,4 +1,3 @@
-import { Button } from '@radix-ui/themes';
 import type { ReactNode } from 'react';
 import { type Budget, bursar } from '../../api/client.ts';
 import { useViewer } from '../../session/identity.ts';
@@ -79,7 +78,7 @@ export function BudgetsPage(): ReactNode {
   const controls = useIsAdmin() && (
     <div className="m-controls">
       <FreezeTenant tenant={tenant} frozen={frozen} noun="tenant" />
-      <CommandDialog button={<Button>New budget</Button>}>
+      <CommandDialog button="New budget" isMain>
         <BudgetForm />
       </CommandDialog>
     </div>

@@ -6,9 +6,9 @@ import { Notice } from '../../ui/notice.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
 import { CommandForm } from '../parts/command-dialog.tsx';
 import { Check, Input, badInput, listIn, textIn } from '../parts/inputs.tsx';
-import { listAll, usePolicy } from '../queries.ts';
+import { listAll, useMembers, usePolicy } from '../queries.ts';
 
-/** The built-in roles, those that policy names and those already held, each with what it allows. */
+/** The built-in roles, those that policy names and those that anyone holds, each with what it allows. */
 function rolesOnOffer(policy: Policy | undefined, held: string[]): Map<string, string> {
   const roles = new Map([
     ['admin', 'Changes budgets, policy, members and keys'],
@@ -25,7 +25,8 @@ function rolesOnOffer(policy: Policy | undefined, held: string[]): Map<string, s
 const rolesIn = (form: FormData): string[] => [...(form.getAll('role') as string[]), ...listIn(form, 'other_roles')];
 
 function RoleInputs({ held }: { held: string[] }): ReactNode {
-  const roles = rolesOnOffer(usePolicy().data?.effective, held);
+  const inUse = useMembers().data?.pages.flatMap(({ items }) => items.flatMap((member) => member.roles)) ?? [];
+  const roles = rolesOnOffer(usePolicy().data?.effective, [...held, ...inUse]);
   return (
     <>
       <fieldset className="m-fieldset">

@@ -1,4 +1,3 @@
-import { Button } from '@radix-ui/themes';
 import type { ReactNode } from 'react';
 import { type Member, bursar } from '../../api/client.ts';
 import { useViewer } from '../../session/identity.ts';
@@ -7,7 +6,7 @@ import { PagedList } from '../../ui/paged-list.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
 import { CommandDialog, CommandForm } from '../parts/command-dialog.tsx';
 import { Item, ManagePage, Tag } from '../parts/page.tsx';
-import { useIsAdmin, useList } from '../queries.ts';
+import { useIsAdmin, useMembers } from '../queries.ts';
 import { Keys } from './keys.tsx';
 import { AddMemberForm, RolesForm } from './member-form.tsx';
 
@@ -42,14 +41,14 @@ function MemberItem({ member }: { member: Member }): ReactNode {
 export function MembersPage(): ReactNode {
   const isAdmin = useIsAdmin();
   const add = isAdmin && (
-    <CommandDialog button={<Button>Add member</Button>}>
+    <CommandDialog button="Add member" isMain>
       <AddMemberForm />
     </CommandDialog>
   );
   return (
     <ManagePage title="Members" hint="Who can see this tenant, and what each may do." control={add}>
       <Panel title="People" hint={!isAdmin && 'Only an admin can change members or see keys.'}>
-        <PagedList query={useList(['members'], bursar.listMembers, ({ id }) => id)} empty="There are no members.">
+        <PagedList query={useMembers()} empty="There are no members.">
           {(member) => <MemberItem member={member} />}
         </PagedList>
       </Panel>

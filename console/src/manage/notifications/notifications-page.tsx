@@ -1,4 +1,4 @@
-import { type BadgeProps, Button } from '@radix-ui/themes';
+import type { BadgeProps } from '@radix-ui/themes';
 import { useMutation } from '@tanstack/react-query';
 import { Link } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
@@ -110,7 +110,7 @@ function Lists(): ReactNode {
 export function NotificationsPage(): ReactNode {
   const isAdmin = useIsAdmin();
   const create = isAdmin && (
-    <CommandDialog button={<Button>New destination</Button>}>
+    <CommandDialog button="New destination" isMain>
       <DestinationForm />
     </CommandDialog>
   );

@@ -36,7 +36,7 @@ function Tip({ column }: { column?: Column }): ReactNode {
 export function ColumnChart({ title, columns, ceiling, isDollars = false }: ColumnChartProps): ReactNode {
   return (
     <>
-      <BarChart responsive className="m-chart" data={columns} aria-label={title} margin={{ top: 8, right: 8 }}>
+      <BarChart responsive className="m-chart" data={columns} aria-label={title} margin={{ top: 8, right: 20 }}>
         <CartesianGrid vertical={false} stroke="var(--gray-a4)" />
         <XAxis dataKey="label" minTickGap={isDollars ? 28 : 0} {...AXIS} />
         <YAxis width="auto" allowDecimals={isDollars} tickFormatter={isDollars ? dollarTick : undefined} {...AXIS} />

@@ -2,14 +2,14 @@ import { SegmentedControl } from '@radix-ui/themes';
 import { useNavigate, useSearch } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
 import type { Budget, Overview } from '../../api/client.ts';
-import { formatCount, formatUsd } from '../../format/money.ts';
+import { formatCount } from '../../format/money.ts';
 import { formatDuration } from '../../format/time.ts';
 import { useViewer } from '../../session/identity.ts';
 import { Muted, Panel } from '../../ui/layout.tsx';
 import { Loaded } from '../../ui/loaded.tsx';
 import { Allowances, BudgetScope, BudgetTags, BudgetUse, raisedLimit } from '../budgets/budget-use.tsx';
 import { Item, ManagePage } from '../parts/page.tsx';
-import { counted, formatAmount, sum } from '../parts/quantity.ts';
+import { counted, exact, formatAmount, formatSpend, sum } from '../parts/quantity.ts';
 import { type Total, Totals } from '../parts/totals.tsx';
 import { useBudgets, useOverview } from '../queries.ts';
 import { ColumnChart } from './column-chart.tsx';
@@ -22,14 +22,16 @@ const DEFAULT_DAYS = 30;
 const formatSeconds = (seconds: number): string => (seconds < 60 ? `${seconds} s` : formatDuration(seconds * 1000));
 
 function totalsOf({ days, denials, approvals }: Overview, daily?: Budget): Total[] {
+  const allowed =
+    daily && `of ${formatAmount('usd', raisedLimit(daily))}${daily.raises.length > 0 ? ', with a raise' : ''}`;
   return [
-    ['Spent', formatAmount('usd', sum(days.map(({ usd }) => usd))), `in ${counted(days.length, 'day')}`],
-    ['Today', formatUsd(days.at(-1)?.usd ?? '0'), daily ? `of ${formatAmount('usd', raisedLimit(daily))}` : 'so far'],
+    ['Spent', formatSpend(sum(days.map(({ usd }) => usd))), `in ${counted(days.length, 'day')}`],
+    ['Today', formatSpend(exact(days.at(-1)?.usd ?? '0')), allowed ?? 'so far'],
     ['Denials', formatCount(denials.reduce((total, { count }) => total + count, 0)), counted(denials.length, 'cause')],
     [
-      'Average time to approve',
+      'Time to approve',
       approvals.mean_seconds === null ? '–' : formatSeconds(approvals.mean_seconds),
-      counted(approvals.count, 'approval'),
+      `average of ${counted(approvals.count, 'approval')}`,
     ],
   ];
 }
@@ -98,6 +100,7 @@ export function OverviewPage(): ReactNode {
   const data = overview.data && budgets.data && { overview: overview.data, budgets: budgets.data };
   const period = (
     <SegmentedControl.Root
+      className="m-period"
       aria-label="Period"
       value={String(days)}
       onValueChange={(value) => void navigate({ href: `${location.pathname}?days=${value}`, replace: true })}
@@ -110,7 +113,11 @@ export function OverviewPage(): ReactNode {
     </SegmentedControl.Root>
   );
   return (
-    <ManagePage title="Overview" hint={`Settled costs, by the day in ${useViewer().time_zone}.`} control={period}>
+    <ManagePage
+      title="Overview"
+      hint={`Settled costs, by the day in ${useViewer().time_zone}. Totals above $1 are rounded to the cent.`}
+      control={period}
+    >
       <Loaded query={{ data, error: overview.error ?? budgets.error }}>{(report) => <Report {...report} />}</Loaded>
     </ManagePage>
   );

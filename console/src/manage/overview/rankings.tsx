@@ -2,11 +2,11 @@
 import { Text } from '@radix-ui/themes';
 import type { ReactNode } from 'react';
 import type { Overview, ProblemCode } from '../../api/client.ts';
-import { formatCount, formatUsd } from '../../format/money.ts';
+import { formatCount } from '../../format/money.ts';
 import { humanize } from '../../format/text.ts';
 import { Muted, Panel } from '../../ui/layout.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
-import { barPercent, counted, exact } from '../parts/quantity.ts';
+import { barPercent, counted, exact, formatSpend } from '../parts/quantity.ts';
 
 interface Rank {
   name: string;
@@ -55,7 +55,7 @@ export function SpendBy({ noun, spend }: { noun: string; spend: Overview['agents
     name,
     note: counted(calls, 'call'),
     size: exact(usd),
-    figure: formatUsd(usd),
+    figure: formatSpend(exact(usd)),
   }));
   return (
     <Panel title={`Spend by ${noun}`}>

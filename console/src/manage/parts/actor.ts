@@ -3,4 +3,5 @@ const ACTORS = new Map([
   ['system', 'Bursar'],
 ]);
 
-export const actorInWords = (actor: string): string => ACTORS.get(actor) ?? actor.replace(/^member:/, '');
+export const actorInWords = (actor: string): string =>
+  ACTORS.get(actor) ?? actor.replace(/^owner:/, 'the platform’s owner, ').replace(/^member:/, '');

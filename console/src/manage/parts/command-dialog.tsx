@@ -1,7 +1,7 @@
 // A button that opens a form, which sends one command.
 import { Button, Dialog, Flex } from '@radix-ui/themes';
 import { useIsMutating, useMutation } from '@tanstack/react-query';
-import { type ReactElement, type ReactNode, createContext, use, useState } from 'react';
+import { type ReactNode, createContext, use, useState } from 'react';
 import { CommandError } from '../../ui/notice.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
 import { QuietButton } from './page.tsx';
@@ -9,13 +9,22 @@ import { type Secret, ShownOnce } from './shown-once.tsx';
 
 const CloseContext = createContext(() => {});
 
-/** `children` is mounted afresh at each opening. A string for `button` is the label of a plain one. */
-export function CommandDialog({ button, children }: { button: string | ReactElement; children: ReactNode }): ReactNode {
+interface CommandDialogProps {
+  button: string;
+  /** It is the page's main button. */
+  isMain?: boolean;
+  /** Mounted afresh at each opening. */
+  children: ReactNode;
+}
+
+export function CommandDialog({ button, isMain, children }: CommandDialogProps): ReactNode {
   const [isOpen, setIsOpen] = useState(false);
   const isSending = useIsMutating() > 0;
   return (
     <Dialog.Root open={isOpen} onOpenChange={setIsOpen}>
-      <Dialog.Trigger>{typeof button === 'string' ? <QuietButton>{button}</QuietButton> : button}</Dialog.Trigger>
+      <Dialog.Trigger>
+        {isMain ? <Button className="m-opener">{button}</Button> : <QuietButton>{button}</QuietButton>}
+      </Dialog.Trigger>
       <Dialog.Content
         maxWidth="32rem"
         // A stray tap must not throw away what was typed, an answer on its way, or a secret.

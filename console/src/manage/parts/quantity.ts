@@ -6,6 +6,7 @@ import { badInput, textIn } from './inputs.tsx';
 export type Quantity = Budget['limit'];
 
 const USD_DECIMALS = 8;
+const CENT = 1_000_000n;
 
 export const UNIT_NAMES: Record<Unit, string> = {
   usd: 'Dollars',
@@ -27,6 +28,10 @@ export function formatAmount(unit: Unit, amount: bigint): string {
   const digits = String(amount).padStart(USD_DECIMALS + 1, '0');
   return formatUsd(`${digits.slice(0, -USD_DECIMALS)}.${digits.slice(-USD_DECIMALS)}`);
 }
+
+/** For reports: to the nearest cent from a dollar up. Below that, the small digits are the story. */
+export const formatSpend = (microcents: bigint): string =>
+  formatAmount('usd', microcents < 100n * CENT ? microcents : ((microcents + CENT / 2n) / CENT) * CENT);
 
 export const formatWithUnit = (unit: Unit, amount: bigint): string =>
   unit === 'usd' ? formatAmount(unit, amount) : `${formatCount(amount)} ${UNIT_NAMES[unit].toLowerCase()}`;

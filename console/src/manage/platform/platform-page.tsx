@@ -1,14 +1,13 @@
 import { TextField } from '@radix-ui/themes';
 import { type ReactNode, useState } from 'react';
 import { type TenantSummary, bursar } from '../../api/client.ts';
-import { formatUsd } from '../../format/money.ts';
 import { useViewer } from '../../session/identity.ts';
 import { Panel } from '../../ui/layout.tsx';
 import { Notice } from '../../ui/notice.tsx';
 import { PagedList } from '../../ui/paged-list.tsx';
 import { FreezeNotice, FreezeTenant } from '../parts/freeze.tsx';
 import { Item, ManagePage, Tag } from '../parts/page.tsx';
-import { counted, formatAmount, sum } from '../parts/quantity.ts';
+import { counted, exact, formatSpend, sum } from '../parts/quantity.ts';
 import { Totals } from '../parts/totals.tsx';
 import { useList } from '../queries.ts';
 
@@ -16,10 +15,10 @@ function TenantItem({ tenant: { id, frozen, usd_today, usd_30_days } }: { tenant
   const spend = (
     <>
       <span>
-        <span className="amount">{formatUsd(usd_today)}</span> today
+        <span className="amount">{formatSpend(exact(usd_today))}</span> today
       </span>
       <span>
-        <span className="amount">{formatUsd(usd_30_days)}</span> in 30 days
+        <span className="amount">{formatSpend(exact(usd_30_days))}</span> in 30 days
       </span>
     </>
   );
@@ -45,9 +44,10 @@ function Tenants(): ReactNode {
     { isReport: true },
   );
   const tenants = query.data?.pages.flatMap(({ items }) => items) ?? [];
-  const scope = `across ${query.hasNextPage || starts_with ? 'the' : 'all'} ${counted(tenants.length, 'tenant')} listed`;
+  const scope =
+    query.hasNextPage || starts_with ? `only the ${counted(tenants.length, 'tenant')} listed` : 'across all tenants';
   const total = (field: 'usd_today' | 'usd_30_days'): string =>
-    query.data ? formatAmount('usd', sum(tenants.map((tenant) => tenant[field]))) : '–';
+    query.data ? formatSpend(sum(tenants.map((tenant) => tenant[field]))) : '–';
   const search = (
     <TextField.Root
       type="search"
@@ -78,7 +78,7 @@ function Tenants(): ReactNode {
 
 export function PlatformPage(): ReactNode {
   return (
-    <ManagePage title="Platform" hint="What every tenant spends, and a brake for each.">
+    <ManagePage title="Platform" hint="What every tenant spends. Sums above $1 are rounded to the cent.">
       {useViewer().is_owner ? (
         <Tenants />
       ) : (

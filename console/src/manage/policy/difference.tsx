@@ -1,5 +1,5 @@
 import { useQuery } from '@tanstack/react-query';
-import { structuredPatch } from 'diff';
+import { diffLines } from 'diff';
 import type { ReactNode } from 'react';
 import { type Policy, bursar } from '../../api/client.ts';
 import { Muted } from '../../ui/layout.tsx';
@@ -8,27 +8,51 @@ import { SafeText } from '../../ui/safe-text.tsx';
 import { toYaml } from './policy-text.ts';
 
 const RETRY_MS = 3000;
-const CHANGES: Record<string, string> = { '+': 'added', '-': 'removed' };
+const CONTEXT_LINES = 2;
 
-/** `showsAll` keeps the lines that are far from any change. */
+interface Line {
+  sign: '+' | '-' | ' ';
+  text: string;
+}
+
+const linesOf = (before: string, after: string): Line[] =>
+  diffLines(before, after).flatMap(({ added, removed, value }) =>
+    value
+      .replace(/\n$/, '')
+      .split('\n')
+      .map((text): Line => ({ sign: added ? '+' : removed ? '-' : ' ', text })),
+  );
+
+/** The changes, their neighbours, and the keys that they sit under: a change must say which tool it is in. */
+function relevantIndexes(lines: Line[]): Set<number> {
+  const indexes = new Set<number>();
+  let depth = 0;
+  for (const [index, { text }] of [...lines.entries()].reverse()) {
+    const indent = text.search(/\S|$/);
+    const neighbours = lines.slice(Math.max(0, index - CONTEXT_LINES), index + CONTEXT_LINES + 1);
+    const isNearChange = neighbours.some(({ sign }) => sign !== ' ');
+    if (!isNearChange && indent >= depth) continue;
+    indexes.add(index);
+    depth = indent;
+  }
+  return indexes;
+}
+
 export function Difference({ from, to, showsAll }: { from: Policy; to: Policy; showsAll?: boolean }): ReactNode {
-  const [before, after] = [toYaml(from), toYaml(to)];
-  if (before === after && !showsAll) return <Muted>No difference.</Muted>;
-  // Enough context to see which tool a changed line belongs to.
-  const { hunks } = structuredPatch('', '', before, after, '', '', { context: showsAll ? Infinity : 12 });
-  const groups = before === after ? [after.split('\n').map((line) => ` ${line}`)] : hunks.map(({ lines }) => lines);
+  const lines = linesOf(toYaml(from), toYaml(to));
+  const shown = showsAll ? new Set(lines.keys()) : relevantIndexes(lines);
+  if (shown.size === 0) return <Muted>No difference.</Muted>;
   return (
     <div className="m-difference">
-      {groups.map((lines, groupIndex) => (
-        <div key={groupIndex}>
-          {lines.map((line, index) => (
-            <div key={index} data-change={CHANGES[line.charAt(0)]}>
-              <span>{line.charAt(0)}</span>
-              <SafeText>{line.slice(1)}</SafeText>
+      {lines.map(
+        ({ sign, text }, index) =>
+          shown.has(index) && (
+            <div key={index} data-sign={sign} data-after-gap={(index > 0 && !shown.has(index - 1)) || undefined}>
+              <span>{sign}</span>
+              <SafeText>{text}</SafeText>
             </div>
-          ))}
-        </div>
-      ))}
+          ),
+      )}
     </div>
   );
 }
