@@ -69,7 +69,7 @@ describe.skipIf(lacksChromium)('the management pages', () => {
     expect(await textOf(panel(page, 'Denials by cause'))()).toContain('Over budget per-agent 1');
     await expect.poll(textOf(row(page, 'per-agent'))).toContain('triage $0.10 settled of $3.00 $2.90 left');
     await panel(page, 'Time to approve').getByText('Show the figures').click();
-    await expect.poll(textOf(panel(page, 'Time to approve'))).toContain('≤ 5 min 1 approval');
+    await expect.poll(textOf(panel(page, 'Time to approve'))).toContain('1 min 0 approvals 5 min 1 approval');
     await page.getByRole('radio', { name: '7 days' }).click();
     await page.getByText('in 7 days').waitFor();
     expect(page.url()).toBe(`${bursar.url}/console/overview?days=7`);

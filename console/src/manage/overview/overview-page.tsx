@@ -57,12 +57,12 @@ function AgentBudgets({ budgets }: { budgets: Budget[] }): ReactNode {
 function TimeToApprove({ approvals: { count, buckets } }: { approvals: Overview['approvals'] }): ReactNode {
   const columns = buckets.map((bucket) => ({
     key: String(bucket.up_to_seconds),
-    label: `≤ ${formatSeconds(bucket.up_to_seconds)}`,
+    label: formatSeconds(bucket.up_to_seconds),
     height: bucket.count,
     figure: counted(bucket.count, 'approval'),
   }));
   return (
-    <Panel title="Time to approve">
+    <Panel title="Time to approve" hint="Approvals that took up to each time.">
       {count === 0 ? (
         <Muted>Nobody approved anything in this period.</Muted>
       ) : (
