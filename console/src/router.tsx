@@ -1,7 +1,9 @@
 import { type Router, createRootRouteWithContext, createRoute, createRouter } from '@tanstack/react-router';
 import { ActionPage } from './actions/action-page.tsx';
 import { InboxPage } from './actions/inbox-page.tsx';
+import { AttentionPage } from './attention/attention-page.tsx';
 import { manageRoutes } from './manage/routes.tsx';
+import { parseRunFilter } from './runs/run-filters.tsx';
 import { RunPage } from './runs/run-page.tsx';
 import { RunsPage } from './runs/runs-page.tsx';
 import { Shell } from './session/shell.tsx';
@@ -20,8 +22,9 @@ const routeTree = root.addChildren([
   signedIn.addChildren([
     createRoute({ getParentRoute: () => signedIn, path: '/', component: InboxPage }),
     createRoute({ getParentRoute: () => signedIn, path: '/actions/$actionId', component: ActionPage }),
+    createRoute({ getParentRoute: () => signedIn, path: '/attention', component: AttentionPage }),
     ...manageRoutes(signedIn),
-    createRoute({ getParentRoute: () => signedIn, path: '/runs', component: RunsPage }),
+    createRoute({ getParentRoute: () => signedIn, path: '/runs', component: RunsPage, validateSearch: parseRunFilter }),
     createRoute({ getParentRoute: () => signedIn, path: '/runs/$runId', component: RunPage }),
   ]),
 ]);

@@ -2,6 +2,7 @@
 import type { ReactNode } from 'react';
 import type { Action } from '../api/client.ts';
 import { formatMoney } from '../format/money.ts';
+import { listInWords } from '../format/text.ts';
 import { Field, Fields } from '../ui/fields.tsx';
 import { JsonView } from '../ui/json-view.tsx';
 import { Muted, Panel } from '../ui/layout.tsx';
@@ -40,9 +41,13 @@ export function Proposal({ action }: { action: Action }): ReactNode {
       </Notice>
     );
   }
+  const isEdited = action.edited_from !== null;
+  const authorship = isEdited
+    ? `Written by the model, then edited by ${listInWords(action.editors)}.`
+    : 'Written by the model.';
   return (
     <>
-      <Panel title="Request" hint="Written by the model. The tool receives exactly this." byModel>
+      <Panel title="Request" hint={<SafeText>{`${authorship} The tool receives exactly this.`}</SafeText>} byModel>
         <JsonView value={action.arguments} />
         {money && (
           <Muted>
@@ -50,7 +55,10 @@ export function Proposal({ action }: { action: Action }): ReactNode {
           </Muted>
         )}
       </Panel>
-      <Panel title="Facts" hint="Loaded by the server when this was proposed, not written by the model.">
+      <Panel title="Facts" hint="Loaded by the server at the time of the proposal, not written by the model.">
+        {isEdited && action.runs_in === 'backend' && facts !== undefined && (
+          <Notice color="amber">These facts were loaded for the original request, and not again after the edit.</Notice>
+        )}
         {facts === undefined ? <Muted>The tool gave no facts.</Muted> : <JsonView value={facts} />}
       </Panel>
     </>
@@ -58,11 +66,13 @@ export function Proposal({ action }: { action: Action }): ReactNode {
 }
 
 export function ActionRecord({ action }: { action: Action }): ReactNode {
-  const { tool, role, initiator, decided_by, resources, id, hash } = action;
+  const { tool, role, auto_rule, editors, initiator, decided_by, resources, id, hash } = action;
+  const automatic = auto_rule === null ? 'Not needed' : `By the rule “${auto_rule}”`;
   const rows = {
     Tool: tool,
-    Approval: role === null ? 'Not needed' : `By the role “${role}”`,
+    Approval: role === null ? automatic : `By the role “${role}”`,
     'Started by': initiator,
+    'Edited by': editors.join('\n'),
     'Decided by': decided_by.join('\n'),
     Resources: resources.join('\n'),
     'Action ID': id,

@@ -1,37 +1,20 @@
 import { Heading } from '@radix-ui/themes';
-import { Link, useParams } from '@tanstack/react-router';
+import { Link, useNavigate, useParams } from '@tanstack/react-router';
 import { type ReactNode, useEffect } from 'react';
 import type { Action } from '../api/client.ts';
 import { refreshRun, useAction, useRun } from '../api/queries.ts';
-import { hasHidden } from '../format/text.ts';
+import { ResolutionPanel } from '../attention/resolve-action.tsx';
 import { RunFields } from '../runs/run-parts.tsx';
 import { Timeline } from '../timeline/timeline.tsx';
 import { Columns, Page, Panel } from '../ui/layout.tsx';
 import { Loaded } from '../ui/loaded.tsx';
-import { Notice } from '../ui/notice.tsx';
+import { Shortcuts } from '../ui/shortcuts.tsx';
 import { ActionRecord, Outcome, Proposal } from './action-content.tsx';
 import { ActionAmount, ActionStatus, ActionTitle } from './action-parts.tsx';
+import { Changes } from './changes.tsx';
 import { Decision } from './decision.tsx';
-
-function Warnings({ action }: { action: Action }): ReactNode {
-  return (
-    <>
-      {action.previous_action_id !== null && (
-        <Notice color="amber">
-          <strong>This may be a repeat.</strong> An action on the same thing has already succeeded.{' '}
-          <Link to="/actions/$actionId" params={{ actionId: action.previous_action_id }}>
-            See the earlier action
-          </Link>
-        </Notice>
-      )}
-      {hasHidden([action.summary, action.arguments, action.facts]) && (
-        <Notice color="amber">
-          <strong>This contains hidden characters.</strong> Each is marked with its code where it occurs.
-        </Notice>
-      )}
-    </>
-  );
-}
+import { Warnings, WhyApproval } from './grounds.tsx';
+import { RelatedActions } from './related-actions.tsx';
 
 function ItsRun({ runId }: { runId: string }): ReactNode {
   const link = (
@@ -52,6 +35,7 @@ function ActionDetails({ action }: { action: Action }): ReactNode {
   const aside = (
     <>
       <Decision action={action} />
+      <ResolutionPanel action={action} />
       <ItsRun runId={action.run_id} />
       <Panel title="Details">
         <ActionRecord action={action} />
@@ -67,12 +51,15 @@ function ActionDetails({ action }: { action: Action }): ReactNode {
             <ActionTitle action={action} />
           </Heading>
           <ActionStatus action={action} isLive />
+          <WhyApproval action={action} />
         </div>
       </header>
       <Warnings action={action} />
       <Columns aside={aside} last={<Timeline runId={action.run_id} actionId={action.id} />}>
         <Outcome action={action} />
+        {action.edited_from !== null && action.arguments && <Changes fromId={action.edited_from} edited={action} />}
         <Proposal action={action} />
+        {action.resources.length > 0 && <RelatedActions action={action} />}
       </Columns>
     </>
   );
@@ -80,8 +67,13 @@ function ActionDetails({ action }: { action: Action }): ReactNode {
 
 export function ActionPage(): ReactNode {
   const { actionId } = useParams({ from: '/signed-in/actions/$actionId' });
+  const navigate = useNavigate();
   return (
     <Page title="Action">
+      <div className="page-tools">
+        <Link to="/">← Back to inbox</Link>
+        <Shortcuts shortcuts={[{ key: 'u', label: 'Back to the inbox', run: () => void navigate({ to: '/' }) }]} />
+      </div>
       <Loaded query={useAction(actionId)}>{(action) => <ActionDetails action={action} />}</Loaded>
     </Page>
   );

@@ -1,14 +1,46 @@
 // How an action is named and placed, the same in a list as on its page.
+import { Link } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
 import type { Action } from '../api/client.ts';
 import { formatMoney } from '../format/money.ts';
+import { humanize } from '../format/text.ts';
 import { MockBadge, StatusBadge } from '../ui/badges.tsx';
 import { Meta } from '../ui/layout.tsx';
 import { SafeText } from '../ui/safe-text.tsx';
 import { Age, TimeLeft } from '../ui/time.tsx';
 
-export function ActionTitle({ action: { summary, tool, money } }: { action: Action }): ReactNode {
-  return <SafeText>{summary || (money ? `${tool}, ${formatMoney(money)}` : tool)}</SafeText>;
+/** For a tool that writes no summary, and for someone who may not read it. */
+function plainSummary({ tool, money, resources: [first, ...others] }: Action): string {
+  const parts = [
+    humanize(tool),
+    money && `for ${formatMoney(money)}`,
+    first && `on ${first}`,
+    others.length > 0 && `and ${others.length} more`,
+  ];
+  return parts.filter(Boolean).join(' ');
+}
+
+export function ActionTitle({ action }: { action: Action }): ReactNode {
+  return <SafeText>{action.summary || plainSummary(action)}</SafeText>;
+}
+
+export function ActionLink({ id, children }: { id: string; children: ReactNode }): ReactNode {
+  return (
+    <Link to="/actions/$actionId" params={{ actionId: id }}>
+      {children}
+    </Link>
+  );
+}
+
+/** Repeats which action a dialog is about, since the dialog covers the page. */
+export function ActionRecap({ action }: { action: Action }): ReactNode {
+  return (
+    <div className="recap">
+      <ActionAmount action={action} />
+      <ActionTitle action={action} />
+      <ActionStatus action={action} />
+    </div>
+  );
 }
 
 export function ActionAmount({ action: { money } }: { action: Action }): ReactNode {
@@ -20,7 +52,13 @@ export function ActionAmount({ action: { money } }: { action: Action }): ReactNo
   );
 }
 
-export function ActionStatus({ action, isLive }: { action: Action; isLive?: boolean }): ReactNode {
+interface ActionStatusProps {
+  action: Action;
+  isLive?: boolean;
+  children?: ReactNode;
+}
+
+export function ActionStatus({ action, isLive, children }: ActionStatusProps): ReactNode {
   return (
     <Meta>
       <span aria-live={isLive ? 'polite' : undefined}>
@@ -33,6 +71,7 @@ export function ActionStatus({ action, isLive }: { action: Action; isLive?: bool
       ) : (
         <TimeLeft until={action.expires_at} />
       )}
+      {children}
     </Meta>
   );
 }

@@ -1,25 +1,34 @@
-import { Button, Grid, Text, TextArea } from '@radix-ui/themes';
-import { useMutation } from '@tanstack/react-query';
-import { type ReactNode, useState } from 'react';
+import { Button, Grid, TextArea } from '@radix-ui/themes';
+import { type UseMutationResult, useMutation } from '@tanstack/react-query';
+import { type ReactNode, useRef, useState } from 'react';
 import { type Action, type Identity, type Request, bursar } from '../api/client.ts';
 import { useViewer } from '../session/identity.ts';
+import { CommandDialog } from '../ui/command-dialog.tsx';
+import { Labeled } from '../ui/labeled.tsx';
 import { Panel } from '../ui/layout.tsx';
 import { CommandError, Notice } from '../ui/notice.tsx';
-import { ActionAmount } from './action-parts.tsx';
+import { type Shortcut, Shortcuts } from '../ui/shortcuts.tsx';
+import { ActionAmount, ActionRecap } from './action-parts.tsx';
+import { EditDialog } from './edit-dialog.tsx';
 
 type Choice = Request<'decide'>['decision'];
+type DialogName = 'approve' | 'edit';
 
 const MAX_NOTE_LENGTH = 2000;
+const QUIET = { variant: 'surface', color: 'gray', highContrast: true } as const;
 
 /** The server has the last word. This only avoids offering what it would refuse. */
-function authorityOver(action: Action, viewer: Identity): { choices: Choice[]; obstacle?: string } {
-  if (action.role === null || !viewer.roles.includes(action.role)) {
+function authorityOver(action: Action, { member, roles }: Identity): { choices: Choice[]; obstacle?: string } {
+  if (action.role === null || !roles.includes(action.role)) {
     return { choices: [], obstacle: `Deciding this needs the role “${action.role}”, which you do not have.` };
   }
-  if (viewer.member === action.initiator) {
+  if (member === action.initiator) {
     return { choices: ['reject'], obstacle: 'You started this run, so someone else must approve it.' };
   }
-  if (action.decided_by.includes(viewer.member ?? '')) {
+  if (action.editors.includes(member ?? '')) {
+    return { choices: ['reject'], obstacle: 'You edited this, so someone else must approve it.' };
+  }
+  if (action.decided_by.includes(member ?? '')) {
     return { choices: ['reject'], obstacle: `You have approved this. It needs ${action.approvals_needed} people.` };
   }
   if (action.arguments === undefined) {
@@ -28,38 +37,47 @@ function authorityOver(action: Action, viewer: Identity): { choices: Choice[]; o
   return { choices: ['reject', 'approve'] };
 }
 
-export function Decision({ action }: { action: Action }): ReactNode {
+interface DecisionFormProps {
+  action: Action;
+  deciding: UseMutationResult<Action, Error, Choice>;
+  note: string;
+  onNote: (note: string) => void;
+  onOpen: (dialog: DialogName) => void;
+}
+
+function DecisionForm({ action, deciding, note, onNote, onOpen }: DecisionFormProps): ReactNode {
   const { choices, obstacle } = authorityOver(action, useViewer());
-  const [note, setNote] = useState('');
-  const deciding = useMutation({
-    mutationFn: (decision: Choice) =>
-      bursar.decide({ action_id: action.id, hash: action.hash, decision, note: note.trim() || undefined }),
-    // The outcome appears at the top, which on a phone is far above the buttons.
-    onSuccess: () => scrollTo({ top: 0 }),
-  });
-  // A refusal outlasts the form: whoever lost a race must learn that the decision was not theirs.
-  if (action.state !== 'pending') return <CommandError error={deciding.error} />;
+  const mayEdit = action.arguments !== undefined;
+  const noteBox = useRef<HTMLTextAreaElement>(null);
+  const shortcuts: (Shortcut | false)[] = [
+    choices.includes('approve') && { key: 'a', label: 'Approve…', run: () => onOpen('approve') },
+    choices.includes('reject') && { key: 'r', label: 'Reject with a note', run: () => noteBox.current?.focus() },
+    mayEdit && { key: 'e', label: 'Edit', run: () => onOpen('edit') },
+  ];
   return (
-    <Panel title="Your decision" control={<ActionAmount action={action} />}>
+    <>
       {obstacle && <Notice color="gray">{obstacle}</Notice>}
       {choices.length > 0 && (
         <>
-          <Text as="label" size="2" color="gray">
-            Note for the agent (optional)
-            <TextArea
-              mt="1"
-              size="3"
-              maxLength={MAX_NOTE_LENGTH}
-              value={note}
-              onChange={(event) => setNote(event.target.value)}
-            />
-          </Text>
+          <Labeled label="Note for the agent (optional)">
+            {(control) => (
+              <TextArea
+                {...control}
+                ref={noteBox}
+                size="3"
+                placeholder="If you reject this, say why"
+                maxLength={MAX_NOTE_LENGTH}
+                value={note}
+                onChange={(event) => onNote(event.target.value)}
+              />
+            )}
+          </Labeled>
           <Grid flow="column" gap="3" columns={String(choices.length)}>
             {choices.map((choice) => (
               <Button
                 key={choice}
                 size="3"
-                {...(choice === 'reject' && { variant: 'surface', color: 'gray', highContrast: true })}
+                {...(choice === 'reject' && QUIET)}
                 disabled={deciding.isPending}
                 loading={deciding.isPending && deciding.variables === choice}
                 onClick={() => deciding.mutate(choice)}
@@ -70,7 +88,63 @@ export function Decision({ action }: { action: Action }): ReactNode {
           </Grid>
         </>
       )}
-      <CommandError error={deciding.error} />
-    </Panel>
+      {mayEdit && (
+        <Button
+          size="3"
+          variant="soft"
+          color="gray"
+          highContrast
+          disabled={deciding.isPending}
+          onClick={() => onOpen('edit')}
+        >
+          Edit request
+        </Button>
+      )}
+      {(mayEdit || choices.length > 0) && <Shortcuts shortcuts={shortcuts.filter((shortcut) => shortcut !== false)} />}
+    </>
+  );
+}
+
+export function Decision({ action }: { action: Action }): ReactNode {
+  const [note, setNote] = useState('');
+  const [dialog, setDialog] = useState<DialogName>();
+  const close = (): void => setDialog(undefined);
+  const deciding = useMutation({
+    // The hash is that of the action on screen, and the server accepts no other.
+    mutationFn: (decision: Choice) =>
+      bursar.decide({ action_id: action.id, hash: action.hash, decision, note: note.trim() || undefined }),
+    onSuccess() {
+      close();
+      // The outcome appears at the top, which on a phone is far above the buttons.
+      scrollTo({ top: 0 });
+    },
+  });
+  // A refusal and a dialog outlast the form: whoever lost a race must learn that the decision was not theirs.
+  const refusal = dialog !== 'approve' && <CommandError error={deciding.error} />;
+  return (
+    <>
+      {action.state === 'pending' ? (
+        <Panel title="Your decision" control={<ActionAmount action={action} />}>
+          <DecisionForm action={action} deciding={deciding} note={note} onNote={setNote} onOpen={setDialog} />
+          {refusal}
+        </Panel>
+      ) : (
+        refusal
+      )}
+      {dialog === 'edit' && <EditDialog action={action} onClose={close} />}
+      {dialog === 'approve' && (
+        // It opens on "Go back", so that neither a letter nor a space or Enter after it can approve.
+        <CommandDialog
+          title="Approve this?"
+          description="You approve exactly the request on this page."
+          submitLabel="Approve"
+          command={deciding}
+          onSubmit={() => deciding.mutate('approve')}
+          onClose={close}
+        >
+          <ActionRecap action={action} />
+        </CommandDialog>
+      )}
+    </>
   );
 }

@@ -1,4 +1,4 @@
-import { BursarError, type ProblemCode, createClient } from '../../../src/client/index.ts';
+import { BursarError, type Problem, type ProblemCode, createClient } from '../../../src/client/index.ts';
 
 export type * from '../../../src/client/index.ts';
 
@@ -15,3 +15,7 @@ export const isNotFound = (error: unknown): boolean => codeOf(error) === 'not_fo
 
 /** The server said no, as opposed to giving no answer. */
 export const isRefusal = (error: unknown): boolean => error instanceof BursarError && error.status < 500;
+
+/** What the server found wrong with each field of a request. */
+export const fieldErrorsOf = (error: unknown): NonNullable<Problem['errors']> =>
+  (error instanceof BursarError && error.problem.errors) || [];

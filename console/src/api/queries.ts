@@ -16,6 +16,7 @@ import {
   type Output,
   type Page,
   type Request,
+  type Reservation,
   type Run,
   bursar,
   isRefusal,
@@ -27,7 +28,9 @@ const LIST_POLL_MS = 3000;
 const DETAIL_POLL_MS = 750;
 const SLOW_POLL_MS = 15_000;
 const PAGE_SIZE = 50;
-const EVENTS_PAGE_SIZE = 1000;
+const MAX_PAGE_SIZE = 1000;
+/** Each resource takes a call, and an action may name a hundred. */
+const MAX_RESOURCES_SEARCHED = 10;
 const IDENTITY_KEY = ['identity'];
 
 export const queryClient: QueryClient = new QueryClient({
@@ -52,10 +55,17 @@ export const queryClient: QueryClient = new QueryClient({
 
 export type PagedQuery<Item> = UseInfiniteQueryResult<InfiniteData<Page<Item>>>;
 
-function usePages<Item>(
-  queryKey: unknown[],
-  list: (paging: { cursor?: string; limit: number }) => Promise<Page<Item>>,
-): PagedQuery<Item> {
+type List<Item> = (paging: { cursor?: string; limit: number }) => Promise<Page<Item>>;
+
+export type ActionFilter = Omit<Request<'listActions'>, 'cursor' | 'limit'>;
+export type RunFilter = Pick<Request<'listRuns'>, 'status' | 'agent' | 'user'>;
+
+async function readAll<Item>(list: List<Item>, cursor?: string): Promise<Item[]> {
+  const { items, next_cursor } = await list({ cursor, limit: MAX_PAGE_SIZE });
+  return next_cursor === null ? items : [...items, ...(await readAll(list, next_cursor))];
+}
+
+function usePages<Item>(queryKey: unknown[], list: List<Item>): PagedQuery<Item> {
   return useInfiniteQuery({
     queryKey,
     queryFn: ({ pageParam }) => list({ cursor: pageParam, limit: PAGE_SIZE }),
@@ -71,10 +81,40 @@ export const useIdentity = (): UseQueryResult<Identity> =>
     refetchInterval: ({ state }) => state.data !== undefined && !isSignedOut(state.error) && LIST_POLL_MS,
   });
 
-export const useActions = (filter: Pick<Request<'listActions'>, 'state' | 'run_id'>): PagedQuery<Action> =>
+export const useActions = (filter: ActionFilter): PagedQuery<Action> =>
   usePages(['actions', filter], (paging) => bursar.listActions({ ...filter, ...paging }));
 
-export const useRuns = (): PagedQuery<Run> => usePages(['runs'], (paging) => bursar.listRuns(paging));
+/** The other actions on any of this one's resources, newest first. */
+export const useRelatedActions = ({ id, resources }: Action): UseQueryResult<{ items: Action[]; isPartial: boolean }> =>
+  useQuery({
+    queryKey: ['related-actions', id],
+    async queryFn() {
+      const searched = resources.slice(0, MAX_RESOURCES_SEARCHED);
+      const pages = await Promise.all(searched.map((resource) => bursar.listActions({ resource, limit: PAGE_SIZE })));
+      const others = new Map(pages.flatMap(({ items }) => items.map((action) => [action.id, action])));
+      others.delete(id);
+      return {
+        items: [...others.values()].sort((a, b) => (a.id < b.id ? 1 : -1)),
+        isPartial: searched.length < resources.length || pages.some((page) => page.next_cursor !== null),
+      };
+    },
+  });
+
+export const useHeldMoney = (): PagedQuery<Reservation> =>
+  usePages(['held-money'], (paging) => bursar.listReservations({ state: 'unknown', ...paging }));
+
+export const useRuns = (filter: RunFilter = {}): PagedQuery<Run> =>
+  usePages(['runs', filter], (paging) => bursar.listRuns({ ...filter, ...paging }));
+
+/** Every run below a root, oldest first. */
+export const useDescendants = (root_id: string): UseQueryResult<Run[]> =>
+  useQuery({
+    queryKey: ['descendants', root_id],
+    queryFn: async () => (await readAll((paging) => bursar.listRuns({ root_id, ...paging }))).reverse(),
+  });
+
+export const useAgents = (): UseQueryResult<Output<'listAgents'>> =>
+  useQuery({ queryKey: ['agents'], queryFn: () => bursar.listAgents(), refetchInterval: false });
 
 const isMoving = (action?: Action): boolean =>
   action !== undefined && ['approved', 'executing', 'unknown'].includes(action.state);
@@ -99,18 +139,14 @@ export const useModels = ({ id, ended_at }: Run): UseQueryResult<string[]> =>
   });
 
 /** Events are append-only, so each poll asks only for those after the last one that it has. */
-export const useEvents = (run_id: string): UseQueryResult<Event[]> =>
+export const useEvents = (run_id: string, action_id?: string): UseQueryResult<Event[]> =>
   useQuery({
-    queryKey: ['events', run_id],
+    queryKey: ['events', run_id, action_id],
     async queryFn({ client, queryKey }) {
-      const events = [...(client.getQueryData<Event[]>(queryKey) ?? [])];
-      let cursor: string | null = String(events.at(-1)?.seq ?? 0);
-      while (cursor !== null) {
-        const page: Page<Event> = await bursar.listEvents({ run_id, cursor, limit: EVENTS_PAGE_SIZE });
-        events.push(...page.items);
-        cursor = page.next_cursor;
-      }
-      return events;
+      const known = client.getQueryData<Event[]>(queryKey) ?? [];
+      const filter = action_id === undefined ? { run_id } : { action_id };
+      const after = String(known.at(-1)?.seq ?? 0);
+      return [...known, ...(await readAll((paging) => bursar.listEvents({ ...filter, ...paging }), after))];
     },
   });
 

@@ -26,3 +26,14 @@ export const hasHidden = (value: unknown): boolean =>
 
 /** "original_payment" becomes "Original payment". */
 export const humanize = (name: string): string => name.charAt(0).toUpperCase() + name.slice(1).replaceAll('_', ' ');
+
+/** For JSON text: writes each hidden character as an escape, which reads back as the same character. */
+export const escapeHidden = (json: string): string =>
+  json.replaceAll(new RegExp(HIDDEN, 'gu'), (character) =>
+    character
+      .split('')
+      .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`)
+      .join(''),
+  );
+
+export const listInWords = (items: string[]): string => new Intl.ListFormat('en-GB').format(items);

@@ -11,6 +11,7 @@ import { Loaded } from '../ui/loaded.tsx';
 import { Notice } from '../ui/notice.tsx';
 import { SafeText } from '../ui/safe-text.tsx';
 import { CancelRun } from './cancel-run.tsx';
+import { DelegationTree } from './delegation-tree.tsx';
 import { RunLimits } from './run-limits.tsx';
 import { RunFields, RunLabels, RunStatusLine } from './run-parts.tsx';
 
@@ -46,6 +47,7 @@ function RunDetails({ run }: { run: Output<'getRun'> }): ReactNode {
         {run.output === undefined && run.hosted && run.status === 'succeeded' && (
           <Notice color="gray">Any answer from the agent is private to whoever started the run and to admins.</Notice>
         )}
+        <DelegationTree run={run} />
         <Panel title="Actions">
           <ActionList query={useActions({ run_id: run.id })} empty="This run has no actions." />
         </Panel>

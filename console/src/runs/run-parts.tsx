@@ -25,15 +25,12 @@ export function RunLabels({ run }: { run: Run }): ReactNode {
 }
 
 export function RunStatusLine({ run }: { run: Run }): ReactNode {
-  const { data: models } = useModels(run);
   return (
     <Meta>
       <StatusBadge status={run.status} />
       {run.reason !== null && <SafeText>{run.reason}</SafeText>}
       {run.user !== null && <SafeText>{`for ${run.user}`}</SafeText>}
-      {models?.map((model) => (
-        <SafeText key={model}>{model}</SafeText>
-      ))}
+      {run.parent_id !== null && <span>delegated</span>}
       <Age verb="started" since={run.created_at} />
     </Meta>
   );

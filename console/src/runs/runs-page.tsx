@@ -1,13 +1,15 @@
 import { Heading, Text } from '@radix-ui/themes';
-import { Link } from '@tanstack/react-router';
+import { Link, useNavigate, useSearch } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
 import type { Run } from '../api/client.ts';
 import { useRuns } from '../api/queries.ts';
-import { formatUsd } from '../format/money.ts';
+import { formatUsd, usdToMicrocents } from '../format/money.ts';
 import { Meta, Page, Panel } from '../ui/layout.tsx';
 import { PagedList } from '../ui/paged-list.tsx';
 import { SafeText } from '../ui/safe-text.tsx';
+import { RunFilters, parseRunFilter } from './run-filters.tsx';
 import { RunLabels, RunStatusLine } from './run-parts.tsx';
+import { StartRun } from './start-run.tsx';
 
 function RunRow({ run }: { run: Run }): ReactNode {
   return (
@@ -21,7 +23,7 @@ function RunRow({ run }: { run: Run }): ReactNode {
         <Text color="gray" highContrast className="amount">
           {formatUsd(run.settled_usd)}
         </Text>
-        <span>{formatUsd(run.reserved_usd)} reserved</span>
+        {usdToMicrocents(run.reserved_usd) > 0n && <span>{formatUsd(run.reserved_usd)} reserved</span>}
       </Meta>
       <RunStatusLine run={run} />
     </Link>
@@ -29,11 +31,21 @@ function RunRow({ run }: { run: Run }): ReactNode {
 }
 
 export function RunsPage(): ReactNode {
+  const filter = parseRunFilter(useSearch({ from: '/signed-in/runs' }));
+  const navigate = useNavigate();
+  const isFiltered = Object.values(filter).some(Boolean);
   return (
     <Page title="Runs">
-      <Heading>Runs</Heading>
-      <Panel title="All runs" hint="Newest first, with what each has cost so far.">
-        <PagedList query={useRuns()} empty="No agent has run yet.">
+      <header className="page-header">
+        <Heading>Runs</Heading>
+        <StartRun />
+      </header>
+      <RunFilters filter={filter} onChange={(search) => void navigate({ to: '/runs', search })} />
+      <Panel title={isFiltered ? 'Matching runs' : 'All runs'} hint="Newest first, with what each has cost so far.">
+        <PagedList
+          query={useRuns(filter)}
+          empty={isFiltered ? 'No run matches. Agent and user must match exactly.' : 'No agent has run yet.'}
+        >
           {(run) => <RunRow run={run} />}
         </PagedList>
       </Panel>

@@ -26,6 +26,10 @@ const DENIED_COMMANDS: Record<string, string> = {
   decide: 'Decision',
   claim: 'Execution',
   cancelRun: 'Cancellation',
+  cancelAction: 'Cancellation',
+  editAction: 'Edit',
+  resolveAction: 'Resolution',
+  resolveReservation: 'Resolution',
 };
 
 const textOf = (value: Json | undefined): string | undefined =>
@@ -49,7 +53,7 @@ function titleOf({ type, actor, data }: Event): string {
     'reservation.released': `${call} released${by}, not charged`,
     'reservation.unknown': `${call} not reported, so it stays reserved`,
     'action.proposed':
-      role === undefined ? 'Proposed, and policy needs no person for it' : `Proposed, for approval by ${role}`,
+      role === undefined ? 'Proposed, and policy needs no person for it' : `Proposed${by}, for approval by ${role}`,
     'action.approved': `Approved${by}`,
     'action.partly_approved': `Approved${by}, and waiting for another approver`,
     'action.auto_approved': `Approved automatically by the rule ${textOf(data.rule)}`,

@@ -45,14 +45,12 @@ export function Timeline({ runId, actionId }: { runId: string; actionId?: string
   const isWholeRun = actionId === undefined;
   return (
     <Panel title="Timeline" hint="From the event log, which holds no private content.">
-      <Loaded query={useEvents(runId)}>
+      <Loaded query={useEvents(runId, actionId)}>
         {(events) => (
           <ol className="timeline">
-            {events
-              .filter((event) => isWholeRun || event.action_id === actionId)
-              .map((event) => (
-                <Entry key={event.seq} event={event} namesTool={isWholeRun} />
-              ))}
+            {events.map((event) => (
+              <Entry key={event.seq} event={event} namesTool={isWholeRun} />
+            ))}
           </ol>
         )}
       </Loaded>

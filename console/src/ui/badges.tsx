@@ -17,6 +17,8 @@ const STATUSES: Record<ActionState | RunStatus, [label: string, color: BadgeProp
   canceled: ['Canceled', 'gray'],
 };
 
+export const statusLabel = (status: ActionState | RunStatus): string => STATUSES[status][0];
+
 export function StatusBadge({ status }: { status: ActionState | RunStatus }): ReactNode {
   const [label, color] = STATUSES[status];
   return (

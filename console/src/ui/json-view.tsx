@@ -1,5 +1,6 @@
-import type { ReactNode } from 'react';
+import { Fragment, type ReactNode } from 'react';
 import type { Json } from '../api/client.ts';
+import type { Path } from '../format/json.ts';
 import { humanize } from '../format/text.ts';
 import { Field, Fields } from './fields.tsx';
 import { SafeText } from './safe-text.tsx';
@@ -17,6 +18,16 @@ function Quoted({ children }: { children: string }): ReactNode {
 /** Only snake case is reworded, so that two different keys never read the same. */
 function Key({ name }: { name: string }): ReactNode {
   return SNAKE_CASE.test(name) ? humanize(name).replace(/\b[Ii]d\b/g, 'ID') : <Quoted>{name}</Quoted>;
+}
+
+/** Where a value is inside another, named as `JsonView` names it. */
+export function JsonPath({ path }: { path: Path }): ReactNode {
+  return path.map((step, index) => (
+    <Fragment key={index}>
+      {index > 0 && ' › '}
+      {typeof step === 'number' ? `#${step + 1}` : <Key name={step} />}
+    </Fragment>
+  ));
 }
 
 function Literal({ children }: { children: string }): ReactNode {
