@@ -1,11 +1,13 @@
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import {
+  PHONE,
   accessibilityFindings,
   button,
   heading,
   lacksChromium,
   panel,
+  signInWith,
   statusShown,
   textOf,
   useBrowser,
@@ -14,20 +16,10 @@ import { useBursar } from '../helpers/bursar.ts';
 import { withRefund } from '../helpers/tenants.ts';
 
 const GREETER = { name: 'greeter', input: z.object({}), step: async () => ({ status: 'succeeded', output: 'Hello.' }) };
-const PHONE = { viewport: { width: 375, height: 740 } };
 
 describe.skipIf(lacksChromium)('the console', () => {
   const bursar = useBursar({ config: { agents: [GREETER] } });
-  const open = useBrowser();
-
-  async function signIn(tenant, member, path, options) {
-    const link = await bursar.admin.createSignInLink({ tenant: tenant.id, member });
-    const page = await open(bursar.url + link.path, options);
-    onTestFinished(() => page.close());
-    await heading(page, 'Inbox').waitFor();
-    if (path) await page.goto(`${bursar.url}/console${path}`);
-    return page;
-  }
+  const signIn = signInWith(bursar, useBrowser());
 
   async function pendingRefund(args, request) {
     const schema = { type: 'object', properties: { payment_id: {}, amount_minor: {}, currency: {}, reason: {} } };

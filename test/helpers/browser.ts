@@ -1,7 +1,7 @@
 // Drives the built console in Chromium.
 import { AxeBuilder } from '@axe-core/playwright';
 import { chromium } from 'playwright-core';
-import { afterAll, beforeAll, inject } from 'vitest';
+import { afterAll, beforeAll, inject, onTestFinished } from 'vitest';
 
 const QUIET = ['--disable-background-networking', '--disable-component-update', '--disable-sync', '--no-first-run'];
 const PATIENCE_MS = 20_000;
@@ -23,6 +23,18 @@ export function useBrowser() {
   };
 }
 
+export const PHONE = { viewport: { width: 375, height: 740 } };
+
+/** Returns a function that signs a member in, for the length of one test, and goes to a page of the console. */
+export const signInWith = (bursar, open) => async (tenant, member, path, options) => {
+  const link = await bursar.admin.createSignInLink({ tenant: tenant.id, member });
+  const page = await open(bursar.url + link.path, options);
+  onTestFinished(() => page.close());
+  await heading(page, 'Inbox').waitFor();
+  if (path) await page.goto(`${bursar.url}/console${path}`);
+  return page;
+};
+
 export const panel = (page, name) => page.getByRole('region', { name, exact: true });
 
 export const button = (within, name) => within.getByRole('button', { name, exact: true });
@@ -42,6 +54,8 @@ export async function accessibilityFindings(page) {
   for (const colorScheme of ['light', 'dark']) {
     await page.emulateMedia({ colorScheme, reducedMotion: 'reduce' });
     await page.locator(`#root > .${colorScheme}`).waitFor();
+    // Colours are judged as they end up, not halfway through a transition.
+    await page.waitForFunction(() => document.getAnimations().every(({ playState }) => playState !== 'running'));
     // Legacy mode saves opening a second page for each scan, and the console has no frames.
     const { violations } = await new AxeBuilder({ page }).setLegacyMode().analyze();
     for (const { id, impact, nodes } of violations) {

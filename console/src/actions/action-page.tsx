@@ -72,7 +72,7 @@ export function ActionPage(): ReactNode {
     <Page title="Action">
       <div className="page-tools">
         <Link to="/">← Back to inbox</Link>
-        <Shortcuts shortcuts={[{ key: 'u', label: 'Back to the inbox', run: () => void navigate({ to: '/' }) }]} />
+        <Shortcuts shortcuts={[{ key: 'u', label: 'Inbox', run: () => void navigate({ to: '/' }) }]} />
       </div>
       <Loaded query={useAction(actionId)}>{(action) => <ActionDetails action={action} />}</Loaded>
     </Page>

@@ -1,4 +1,4 @@
-import { Button, Grid, TextArea } from '@radix-ui/themes';
+import { Button, TextArea } from '@radix-ui/themes';
 import { type UseMutationResult, useMutation } from '@tanstack/react-query';
 import { type ReactNode, useRef, useState } from 'react';
 import { type Action, type Identity, type Request, bursar } from '../api/client.ts';
@@ -54,53 +54,51 @@ function DecisionForm({ action, deciding, note, onNote, onOpen }: DecisionFormPr
     choices.includes('reject') && { key: 'r', label: 'Reject with a note', run: () => noteBox.current?.focus() },
     mayEdit && { key: 'e', label: 'Edit', run: () => onOpen('edit') },
   ];
+  const buttonFor = (choice: Choice): ReactNode =>
+    choices.includes(choice) && (
+      <Button
+        size="3"
+        {...(choice === 'reject' && QUIET)}
+        disabled={deciding.isPending}
+        loading={deciding.isPending && deciding.variables === choice}
+        onClick={() => deciding.mutate(choice)}
+      >
+        {choice === 'approve' ? 'Approve' : 'Reject'}
+      </Button>
+    );
   return (
     <>
       {obstacle && <Notice color="gray">{obstacle}</Notice>}
       {choices.length > 0 && (
+        <Labeled label="Note for the agent (optional)">
+          {(control) => (
+            <TextArea
+              {...control}
+              ref={noteBox}
+              size="3"
+              placeholder="If you reject this, say why"
+              maxLength={MAX_NOTE_LENGTH}
+              value={note}
+              onChange={(event) => onNote(event.target.value)}
+            />
+          )}
+        </Labeled>
+      )}
+      {(mayEdit || choices.length > 0) && (
         <>
-          <Labeled label="Note for the agent (optional)">
-            {(control) => (
-              <TextArea
-                {...control}
-                ref={noteBox}
-                size="3"
-                placeholder="If you reject this, say why"
-                maxLength={MAX_NOTE_LENGTH}
-                value={note}
-                onChange={(event) => onNote(event.target.value)}
-              />
-            )}
-          </Labeled>
-          <Grid flow="column" gap="3" columns={String(choices.length)}>
-            {choices.map((choice) => (
-              <Button
-                key={choice}
-                size="3"
-                {...(choice === 'reject' && QUIET)}
-                disabled={deciding.isPending}
-                loading={deciding.isPending && deciding.variables === choice}
-                onClick={() => deciding.mutate(choice)}
-              >
-                {choice === 'approve' ? 'Approve' : 'Reject'}
+          {/* In one row, so that a page that grows above them cannot slide Approve under a tap meant for another. */}
+          <div className="choices">
+            {buttonFor('reject')}
+            {mayEdit && (
+              <Button size="3" {...QUIET} disabled={deciding.isPending} onClick={() => onOpen('edit')}>
+                Edit
               </Button>
-            ))}
-          </Grid>
+            )}
+            {buttonFor('approve')}
+          </div>
+          <Shortcuts shortcuts={shortcuts.filter((shortcut) => shortcut !== false)} />
         </>
       )}
-      {mayEdit && (
-        <Button
-          size="3"
-          variant="soft"
-          color="gray"
-          highContrast
-          disabled={deciding.isPending}
-          onClick={() => onOpen('edit')}
-        >
-          Edit request
-        </Button>
-      )}
-      {(mayEdit || choices.length > 0) && <Shortcuts shortcuts={shortcuts.filter((shortcut) => shortcut !== false)} />}
     </>
   );
 }

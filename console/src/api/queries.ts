@@ -84,15 +84,19 @@ export const useIdentity = (): UseQueryResult<Identity> =>
 export const useActions = (filter: ActionFilter): PagedQuery<Action> =>
   usePages(['actions', filter], (paging) => bursar.listActions({ ...filter, ...paging }));
 
-/** The other actions on any of this one's resources, newest first. */
-export const useRelatedActions = ({ id, resources }: Action): UseQueryResult<{ items: Action[]; isPartial: boolean }> =>
+/** The other actions on any of this one's resources, newest first, without the version that it replaced. */
+export const useRelatedActions = ({
+  id,
+  resources,
+  edited_from,
+}: Action): UseQueryResult<{ items: Action[]; isPartial: boolean }> =>
   useQuery({
     queryKey: ['related-actions', id],
     async queryFn() {
       const searched = resources.slice(0, MAX_RESOURCES_SEARCHED);
       const pages = await Promise.all(searched.map((resource) => bursar.listActions({ resource, limit: PAGE_SIZE })));
       const others = new Map(pages.flatMap(({ items }) => items.map((action) => [action.id, action])));
-      others.delete(id);
+      for (const version of [id, edited_from ?? id]) others.delete(version);
       return {
         items: [...others.values()].sort((a, b) => (a.id < b.id ? 1 : -1)),
         isPartial: searched.length < resources.length || pages.some((page) => page.next_cursor !== null),

@@ -12,8 +12,9 @@ export interface Entry {
 export type Reading = { value: Json; flaw?: undefined } | { value?: undefined; flaw: string };
 
 const NUMBER = /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i;
-/** Any decimal of this many digits survives as a double. */
-const EXACT_DIGITS = 15;
+const STRING_OR_NUMBER = /"(?:[^"\\]|\\.)*"|\d[\d.e+-]*/gi;
+
+const significantDigits = (number: string): string => number.replaceAll(/e.*|\D/gi, '').replaceAll(/^0+|0+$/g, '');
 
 export const jsonEntry = (value: Json, path: Path = []): Entry => ({
   path,
@@ -36,25 +37,24 @@ export function entriesOf(value: Json, path: Path = []): Entry[] {
 function readNumber(text: string): Reading {
   if (!NUMBER.test(text)) return { flaw: 'must be a number, such as 1200 or 0.5' };
   const value = Number(text);
-  const isExact = text.replaceAll(/\D/g, '').length <= EXACT_DIGITS || String(value) === text;
-  return isExact && Number.isFinite(value) ? { value } : { flaw: 'has too many digits to keep exactly' };
+  const isExact = Number.isFinite(value) && significantDigits(String(value)) === significantDigits(text);
+  return isExact ? { value } : { flaw: `cannot be kept exactly: ${text}` };
 }
 
-export function readEntry({ kind, text }: Entry): Reading {
-  if (kind === 'text') return { value: text };
-  if (kind === 'number') return readNumber(text.trim());
+function readJson(text: string): Reading {
   try {
-    // JSON would send a number that overflows as null.
-    return { value: JSON.parse(text, (_key, value: Json) => (isInfinite(value) ? tooLarge() : value)) as Json };
+    const value = JSON.parse(text) as Json;
+    // Parsing rounds a number without a word.
+    const numbers = text.match(STRING_OR_NUMBER)?.filter((token) => !token.startsWith('"')) ?? [];
+    return numbers.map(readNumber).find(({ flaw }) => flaw !== undefined) ?? { value };
   } catch (error) {
     return { flaw: `must be JSON: ${(error as Error).message}` };
   }
 }
 
-const isInfinite = (value: Json): boolean => typeof value === 'number' && !Number.isFinite(value);
-
-function tooLarge(): never {
-  throw new RangeError('a number is too large');
+export function readEntry({ kind, text }: Entry): Reading {
+  if (kind === 'text') return { value: text };
+  return kind === 'number' ? readNumber(text.trim()) : readJson(text);
 }
 
 function replaceAt(whole: Json, [step, ...rest]: Path, value: Json): Json {

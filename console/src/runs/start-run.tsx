@@ -92,7 +92,7 @@ function StartRunDialog({ onClose }: { onClose: () => void }): ReactNode {
   return (
     <CommandDialog
       title="Start a run"
-      description="It runs in your name, so someone else must approve what it proposes."
+      description="It runs in your name, so you cannot approve what it proposes."
       submitLabel="Start run"
       canSubmit={agent !== undefined && input !== undefined && !(hasSuggestions && entry === NO_INPUT)}
       command={starting}
