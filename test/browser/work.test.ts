@@ -194,6 +194,16 @@ describe.skipIf(lacksChromium)('daily work in the console', () => {
     });
   });
 
+  test('a list that could not be loaded is never shown as empty', async () => {
+    const page = await signIn(await bursar.tenant(), 'owner');
+    await page.route(/state=unknown/, (route) => route.abort());
+    await page.goto(`${bursar.url}/console/attention`);
+    await page.getByText('No approved action is blocked.').waitFor();
+    await expect.poll(textOf(panel(page, 'Outcome not known'))).toMatch(/Bursar did not answer. Trying again…$/);
+    await page.unrouteAll();
+    await page.getByText('No outcome is in doubt.').waitFor();
+  });
+
   test('filters runs through the address, and shows who delegated to whom', async () => {
     const tenant = await bursar.tenant();
     const root = await tenant.startRun({ agent: 'triage' });

@@ -1,6 +1,6 @@
 import { Button, TextArea } from '@radix-ui/themes';
 import { type UseMutationResult, useMutation } from '@tanstack/react-query';
-import { type ReactNode, useRef, useState } from 'react';
+import { type ReactNode, useState } from 'react';
 import { type Action, type Identity, type Request, bursar } from '../api/client.ts';
 import { useViewer } from '../session/identity.ts';
 import { CommandDialog } from '../ui/command-dialog.tsx';
@@ -48,10 +48,10 @@ interface DecisionFormProps {
 function DecisionForm({ action, deciding, note, onNote, onOpen }: DecisionFormProps): ReactNode {
   const { choices, obstacle } = authorityOver(action, useViewer());
   const mayEdit = action.arguments !== undefined;
-  const noteBox = useRef<HTMLTextAreaElement>(null);
+  const [noteBox, setNoteBox] = useState<HTMLElement | null>(null);
   const shortcuts: (Shortcut | false)[] = [
     choices.includes('approve') && { key: 'a', label: 'Approve…', run: () => onOpen('approve') },
-    choices.includes('reject') && { key: 'r', label: 'Reject with a note', run: () => noteBox.current?.focus() },
+    choices.includes('reject') && { key: 'r', label: 'Reject with a note', run: () => noteBox?.focus() },
     mayEdit && { key: 'e', label: 'Edit', run: () => onOpen('edit') },
   ];
   const buttonFor = (choice: Choice): ReactNode =>
@@ -74,7 +74,7 @@ function DecisionForm({ action, deciding, note, onNote, onOpen }: DecisionFormPr
           {(control) => (
             <TextArea
               {...control}
-              ref={noteBox}
+              ref={setNoteBox}
               size="3"
               placeholder="If you reject this, say why"
               maxLength={MAX_NOTE_LENGTH}
