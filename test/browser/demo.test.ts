@@ -88,8 +88,8 @@ describe.skipIf(lacksChromium)('a newcomer with `bursar demo`', () => {
   test('a run shows its model, its denials and the limit that stopped it', async () => {
     await goTo('Runs');
     const runaway = page.getByRole('link', { name: 'T-1004' });
-    await expect.poll(textOf(runaway)).toContain('scripted-stand-in');
     await runaway.click();
+    await expect.poll(textOf(panel(page, 'Details'))).toContain('scripted-stand-in');
     await expect.poll(textOf(panel(page, 'Limits'))).toContain('Model calls 8 of 8');
     await expect
       .poll(textOf(panel(page, 'Timeline')))

@@ -239,6 +239,13 @@ suite('automatic and double approval', () => {
     expect(await stateOf('f')).toBe('executing');
   });
 
+  test('the role that a rule stands in for sees what it approved', async () => {
+    const tenant = await bursar.tenant({ policy: withRefund({ auto_approve: [small] }) });
+    const { id } = await tenant.propose(await tenant.startRun(), { amount_minor: 499 });
+    expect((await tenant.finance.getAction({ action_id: id })).arguments).toMatchObject({ amount_minor: 499 });
+    expect((await tenant.viewer.getAction({ action_id: id })).arguments).toBeUndefined();
+  });
+
   test('a large refund cannot pass as several small ones', async () => {
     const tenant = await bursar.tenant({ policy: withRefund({ auto_approve: [small] }) });
     const run = await tenant.startRun();

@@ -53,7 +53,7 @@ export function EditDialog({ action, onClose }: { action: Action; onClose: () =>
       submitLabel="Propose edit"
       canSubmit={edited !== undefined && differences(original, edited).length > 0}
       command={editing}
-      onSubmit={editing.mutate}
+      onSubmit={() => editing.mutate()}
       onClose={onClose}
     >
       {form.entries.map((entry, index) => (

@@ -1,5 +1,5 @@
 // Gets the session cookie, moves it between tenants, and gives it up.
-import { BursarError, type Problem, createClient } from '../../../src/client/index.ts';
+import { BursarError, type Problem } from '../../../src/client/index.ts';
 import {
   EMAIL_PATH,
   HOME_PATH,
@@ -11,11 +11,9 @@ import {
   returnPath,
   tenantOf,
 } from '../../../src/server/sign-in/paths.ts';
-import { CONSOLE_HEADERS, bursar, isSignedOut } from './client.ts';
+import { CONSOLE_HEADERS, TIMEOUT_MS, isSignedOut, tabTenant } from './client.ts';
 
 export { HOME_PATH, type OidcFailure } from '../../../src/server/sign-in/paths.ts';
-
-const TIMEOUT_MS = 15_000;
 
 const query = new URLSearchParams(location.search);
 
@@ -27,8 +25,6 @@ export const arrival = {
   tenant: tenantOf(location.href),
   failed: query.get('failed'),
 };
-
-let tabTenant: string | undefined;
 
 async function call(
   method: string,
@@ -76,19 +72,6 @@ export async function arrive(): Promise<Error | undefined> {
   return redeemLink().then(
     () => undefined,
     (error: Error) => error,
-  );
-}
-
-/**
- * Tabs share the cookie, so every call from now on names the tenant that this tab shows.
- * Once another tab has moved the session, the server refuses them.
- */
-export function pinTenant(tenant: string): void {
-  if (tabTenant !== undefined) return;
-  tabTenant = tenant;
-  Object.assign(
-    bursar,
-    createClient({ url: location.origin, tenant, headers: CONSOLE_HEADERS, timeoutMs: TIMEOUT_MS }),
   );
 }
 

@@ -1,11 +1,8 @@
 import { Flex, Progress, Text } from '@radix-ui/themes';
 import type { ReactNode } from 'react';
 import type { Run, Unit } from '../api/client.ts';
-import { formatCount, formatUsd, usdToMicrocents } from '../format/money.ts';
+import { type Quantity, exact, formatCount, formatUsd } from '../format/money.ts';
 import { Muted, Panel } from '../ui/layout.tsx';
-
-/** Dollars are decimal strings, and every other unit a whole number. */
-type Quantity = string | number;
 
 const UNIT_LABELS: Record<Unit, string> = {
   usd: 'Cost',
@@ -18,9 +15,6 @@ const UNIT_LABELS: Record<Unit, string> = {
 
 const format = (quantity: Quantity): string =>
   typeof quantity === 'string' ? formatUsd(quantity) : formatCount(quantity);
-
-const exact = (quantity: Quantity): bigint =>
-  typeof quantity === 'string' ? usdToMicrocents(quantity) : BigInt(quantity);
 
 interface MeterProps {
   label: string;

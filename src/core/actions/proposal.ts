@@ -7,7 +7,7 @@ import { type Principal, canReach, hasRole } from '../identity.ts';
 import type { ActionRecord } from '../records.ts';
 import { type Refusable, notFound } from '../refusal.ts';
 import { toTimestamp } from '../time.ts';
-import { authorityFor } from './tools.ts';
+import { authorityFor, overseerOf } from './tools.ts';
 import { isUnclaimed, isWaiting } from './transitions.ts';
 
 type Hashed = Pick<ActionRecord, 'tenant_id' | 'run_id' | 'tool' | 'definition_hash' | 'stage' | 'resources'>;
@@ -54,7 +54,7 @@ export function findAction(draft: Draft, principal: Principal, id: string): Refu
 
 export function maySeeSecrets(draft: Draft, principal: Principal, action: ActionRecord): boolean {
   if (principal.kind !== 'member') return true;
-  const role = authorityFor(draft, action)?.role;
+  const role = overseerOf(draft, action);
   return (
     (role !== undefined && hasRole(principal, role)) ||
     hasRole(principal, 'admin') ||

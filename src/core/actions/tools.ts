@@ -119,6 +119,12 @@ export interface Authority {
   approvals_needed: number;
 }
 
+/** The role that answers for an action, also where a rule approved it in that role's place. */
+export function overseerOf(draft: Draft, action: ActionRecord): string | undefined {
+  const entry = action.auto_rule === null ? undefined : own(currentPolicy(draft).tools, action.tool);
+  return (entry ? authorityOf(entry) : authorityFor(draft, action))?.role;
+}
+
 /** Who current policy wants to approve an action. Undefined for one that needs no person. */
 export function authorityFor(draft: Draft, { tool, role, approvals_needed }: ActionRecord): Authority | undefined {
   if (role === null) return undefined;

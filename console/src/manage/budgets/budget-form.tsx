@@ -1,7 +1,7 @@
 import { type ReactNode, useState } from 'react';
 import { type Budget, type Unit, bursar } from '../../api/client.ts';
 import { useViewer } from '../../session/identity.ts';
-import { CommandForm } from '../parts/command-dialog.tsx';
+import { CommandForm } from '../parts/dialog-button.tsx';
 import { Check, Choice, Input, badInput, listIn, textIn } from '../parts/inputs.tsx';
 import { QuietButton } from '../parts/page.tsx';
 import { UNIT_NAMES, quantityIn } from '../parts/quantity.ts';

@@ -6,7 +6,8 @@ import { formatMoment } from '../../format/time.ts';
 import { PagedList } from '../../ui/paged-list.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
 import { Tag } from '../parts/page.tsx';
-import { barPercent, exact, formatAmount, formatWithUnit, sum } from '../parts/quantity.ts';
+import { exact } from '../../format/money.ts';
+import { barPercent, formatAmount, formatWithUnit, sum } from '../parts/quantity.ts';
 import { type Balance, useList } from '../queries.ts';
 
 const CAUTION_PERCENT = 80;

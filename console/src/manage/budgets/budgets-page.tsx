@@ -4,10 +4,11 @@ import { useViewer } from '../../session/identity.ts';
 import { Muted, Panel } from '../../ui/layout.tsx';
 import { Loaded } from '../../ui/loaded.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
-import { CommandDialog, CommandForm } from '../parts/command-dialog.tsx';
+import { DialogButton, CommandForm } from '../parts/dialog-button.tsx';
 import { FreezeButton, FreezeNotice, FreezeTenant } from '../parts/freeze.tsx';
 import { Disclosure, Item, ManagePage } from '../parts/page.tsx';
-import { exact, formatWithUnit } from '../parts/quantity.ts';
+import { exact } from '../../format/money.ts';
+import { formatWithUnit } from '../parts/quantity.ts';
 import { useBudgets, useIsAdmin } from '../queries.ts';
 import { BudgetForm } from './budget-form.tsx';
 import { Allowances, BudgetScope, BudgetTags, BudgetUse, Moment } from './budget-use.tsx';
@@ -19,13 +20,13 @@ function BudgetControls({ budget }: { budget: Budget }): ReactNode {
   return (
     <>
       {!frozen && (
-        <CommandDialog button="Edit">
+        <DialogButton button="Edit">
           <BudgetForm budget={budget} />
-        </CommandDialog>
+        </DialogButton>
       )}
-      <CommandDialog button="Raise">
+      <DialogButton button="Raise">
         <RaiseForm budget={budget} />
-      </CommandDialog>
+      </DialogButton>
       <FreezeButton
         name={name}
         frozen={frozen}
@@ -33,7 +34,7 @@ function BudgetControls({ budget }: { budget: Budget }): ReactNode {
         send={(change) => bursar.freezeBudget({ tenant, name, ...change })}
       />
       {!frozen && !inherited && (
-        <CommandDialog button="Delete">
+        <DialogButton button="Delete">
           <CommandForm
             title={`Delete ${name}?`}
             description="It stops limiting calls at once. If the platform has a default of this name, that applies again."
@@ -41,7 +42,7 @@ function BudgetControls({ budget }: { budget: Budget }): ReactNode {
             isDangerous
             send={() => bursar.deleteBudget({ tenant, name })}
           />
-        </CommandDialog>
+        </DialogButton>
       )}
     </>
   );
@@ -78,9 +79,9 @@ export function BudgetsPage(): ReactNode {
   const controls = useIsAdmin() && (
     <div className="m-controls">
       <FreezeTenant tenant={tenant} frozen={frozen} noun="tenant" />
-      <CommandDialog button="New budget" isMain>
+      <DialogButton button="New budget" isMain>
         <BudgetForm />
-      </CommandDialog>
+      </DialogButton>
     </div>
   );
   return (
@@ -89,7 +90,6 @@ export function BudgetsPage(): ReactNode {
       hint="A call goes ahead only if it fits every budget that it matches."
       control={controls}
     >
-      <FreezeNotice frozen={frozen} lead="The whole tenant was frozen" />
       <Panel title="Current use" hint={`Windows follow the clock in ${time_zone}. Times are shown in your own zone.`}>
         <Loaded query={useBudgets()}>
           {(budgets) =>

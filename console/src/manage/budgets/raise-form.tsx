@@ -1,9 +1,10 @@
 import type { ReactNode } from 'react';
 import { type Budget, bursar } from '../../api/client.ts';
 import { useViewer } from '../../session/identity.ts';
-import { CommandForm } from '../parts/command-dialog.tsx';
+import { CommandForm } from '../parts/dialog-button.tsx';
 import { Choice, Input, ReasonInput, textIn } from '../parts/inputs.tsx';
-import { UNIT_NAMES, exact, formatWithUnit, quantityIn } from '../parts/quantity.ts';
+import { exact } from '../../format/money.ts';
+import { UNIT_NAMES, formatWithUnit, quantityIn } from '../parts/quantity.ts';
 
 const DURATIONS_BY_SECONDS = {
   3600: '1 hour',

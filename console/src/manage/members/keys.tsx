@@ -5,7 +5,7 @@ import { Panel } from '../../ui/layout.tsx';
 import { PagedList } from '../../ui/paged-list.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
 import { Age } from '../../ui/time.tsx';
-import { CommandDialog, CommandForm } from '../parts/command-dialog.tsx';
+import { DialogButton, CommandForm } from '../parts/dialog-button.tsx';
 import { Choice, Input, textIn } from '../parts/inputs.tsx';
 import { Item, Tag } from '../parts/page.tsx';
 import { type Key, useList } from '../queries.ts';
@@ -37,7 +37,7 @@ function NewKeyForm(): ReactNode {
 function KeyItem({ item: { id, name, member, created_at } }: { item: Key }): ReactNode {
   const { tenant } = useViewer();
   const revoke = (
-    <CommandDialog button="Revoke">
+    <DialogButton button="Revoke">
       <CommandForm
         title={`Revoke ${name ?? id}?`}
         description="Whatever uses this key is refused from its next call. This cannot be undone."
@@ -45,7 +45,7 @@ function KeyItem({ item: { id, name, member, created_at } }: { item: Key }): Rea
         isDangerous
         send={() => bursar.revokeKey({ tenant, key_id: id })}
       />
-    </CommandDialog>
+    </DialogButton>
   );
   const meta = (
     <>
@@ -59,9 +59,9 @@ function KeyItem({ item: { id, name, member, created_at } }: { item: Key }): Rea
 
 export function Keys(): ReactNode {
   const create = (
-    <CommandDialog button="New key">
+    <DialogButton button="New key">
       <NewKeyForm />
-    </CommandDialog>
+    </DialogButton>
   );
   return (
     <Panel title="Keys" hint="For programs that call the API." control={create}>

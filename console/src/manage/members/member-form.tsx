@@ -4,7 +4,7 @@ import { useViewer } from '../../session/identity.ts';
 import { Muted } from '../../ui/layout.tsx';
 import { Notice } from '../../ui/notice.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
-import { CommandForm } from '../parts/command-dialog.tsx';
+import { CommandForm } from '../parts/dialog-button.tsx';
 import { Check, Input, badInput, listIn, textIn } from '../parts/inputs.tsx';
 import { listAll, useMembers, usePolicy } from '../queries.ts';
 

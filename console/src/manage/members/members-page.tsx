@@ -4,7 +4,7 @@ import { useViewer } from '../../session/identity.ts';
 import { Panel } from '../../ui/layout.tsx';
 import { PagedList } from '../../ui/paged-list.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
-import { CommandDialog, CommandForm } from '../parts/command-dialog.tsx';
+import { DialogButton, CommandForm } from '../parts/dialog-button.tsx';
 import { Item, ManagePage, Tag } from '../parts/page.tsx';
 import { useIsAdmin, useMembers } from '../queries.ts';
 import { Keys } from './keys.tsx';
@@ -15,10 +15,10 @@ function MemberItem({ member }: { member: Member }): ReactNode {
   const isViewer = member.id === viewer.member;
   const controls = useIsAdmin() && (
     <>
-      <CommandDialog button="Change roles">
+      <DialogButton button="Change roles">
         <RolesForm member={member} />
-      </CommandDialog>
-      <CommandDialog button="Remove">
+      </DialogButton>
+      <DialogButton button="Remove">
         <CommandForm
           title={isViewer ? 'Remove yourself?' : `Remove ${member.id}?`}
           description={`${isViewer ? 'Your' : 'Their'} sessions, keys, runs and approvals that have not yet run stop working at once.`}
@@ -26,7 +26,7 @@ function MemberItem({ member }: { member: Member }): ReactNode {
           isDangerous
           send={() => bursar.removeMember({ tenant: viewer.tenant, member: member.id })}
         />
-      </CommandDialog>
+      </DialogButton>
     </>
   );
   const meta = (
@@ -41,9 +41,9 @@ function MemberItem({ member }: { member: Member }): ReactNode {
 export function MembersPage(): ReactNode {
   const isAdmin = useIsAdmin();
   const add = isAdmin && (
-    <CommandDialog button="Add member" isMain>
+    <DialogButton button="Add member" isMain>
       <AddMemberForm />
-    </CommandDialog>
+    </DialogButton>
   );
   return (
     <ManagePage title="Members" hint="Who can see this tenant, and what each may do." control={add}>

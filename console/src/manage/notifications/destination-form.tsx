@@ -1,7 +1,7 @@
 import { type ReactNode, useState } from 'react';
 import { type Destination, type Output, type Topic, bursar } from '../../api/client.ts';
 import { useViewer } from '../../session/identity.ts';
-import { CommandForm } from '../parts/command-dialog.tsx';
+import { CommandForm } from '../parts/dialog-button.tsx';
 import { Check, Choice, Input, badInput, listIn, textIn } from '../parts/inputs.tsx';
 
 type Kind = Destination['kind'];

@@ -10,7 +10,7 @@ import { CommandError, Notice } from '../../ui/notice.tsx';
 import { PagedList } from '../../ui/paged-list.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
 import { Age } from '../../ui/time.tsx';
-import { CommandDialog, CommandForm } from '../parts/command-dialog.tsx';
+import { DialogButton, CommandForm } from '../parts/dialog-button.tsx';
 import { Item, ManagePage, QuietButton, Tag } from '../parts/page.tsx';
 import { counted } from '../parts/quantity.ts';
 import { useIsAdmin, useList } from '../queries.ts';
@@ -31,10 +31,10 @@ function DestinationItem({ destination }: { destination: Destination }): ReactNo
       <QuietButton loading={testing.isPending} onClick={() => testing.mutate()}>
         Send a test
       </QuietButton>
-      <CommandDialog button="Edit">
+      <DialogButton button="Edit">
         <DestinationForm destination={destination} />
-      </CommandDialog>
-      <CommandDialog button="Delete">
+      </DialogButton>
+      <DialogButton button="Delete">
         <CommandForm
           title={`Delete ${name}?`}
           description="Nothing more is sent to it."
@@ -42,7 +42,7 @@ function DestinationItem({ destination }: { destination: Destination }): ReactNo
           isDangerous
           send={() => bursar.deleteDestination({ tenant, name })}
         />
-      </CommandDialog>
+      </DialogButton>
     </>
   );
   const address = <SafeText>{host ?? to?.join(', ') ?? 'The members who can act'}</SafeText>;
@@ -110,9 +110,9 @@ function Lists(): ReactNode {
 export function NotificationsPage(): ReactNode {
   const isAdmin = useIsAdmin();
   const create = isAdmin && (
-    <CommandDialog button="New destination" isMain>
+    <DialogButton button="New destination" isMain>
       <DestinationForm />
-    </CommandDialog>
+    </DialogButton>
   );
   return (
     <ManagePage title="Notifications" hint="Where to tell people of approvals, failures and budgets." control={create}>

@@ -1,9 +1,9 @@
 import type { ReactNode } from 'react';
 import type { Budget, Overview } from '../../api/client.ts';
-import { formatUsd } from '../../format/money.ts';
+import { exact, formatUsd } from '../../format/money.ts';
 import { Muted, Panel } from '../../ui/layout.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
-import { exact, formatAmount } from '../parts/quantity.ts';
+import { formatAmount } from '../parts/quantity.ts';
 import { ColumnChart } from './column-chart.tsx';
 
 /** A line higher than this many times the tallest bar would flatten the bars to nothing. */

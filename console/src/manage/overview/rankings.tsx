@@ -2,11 +2,11 @@
 import { Text } from '@radix-ui/themes';
 import type { ReactNode } from 'react';
 import type { Overview, ProblemCode } from '../../api/client.ts';
-import { formatCount } from '../../format/money.ts';
+import { exact, formatCount } from '../../format/money.ts';
 import { humanize } from '../../format/text.ts';
 import { Muted, Panel } from '../../ui/layout.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
-import { barPercent, counted, exact, formatSpend } from '../parts/quantity.ts';
+import { barPercent, counted, formatSpend } from '../parts/quantity.ts';
 
 interface Rank {
   name: string;

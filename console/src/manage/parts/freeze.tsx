@@ -5,7 +5,7 @@ import { Notice } from '../../ui/notice.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
 import { Age } from '../../ui/time.tsx';
 import { actorInWords } from './actor.ts';
-import { CommandDialog, CommandForm } from './command-dialog.tsx';
+import { DialogButton, CommandForm } from './dialog-button.tsx';
 import { ReasonInput, textIn } from './inputs.tsx';
 
 type Freeze = Budget['frozen'];
@@ -40,9 +40,9 @@ function FreezeForm({ name, frozen, refused, send }: FreezeProps): ReactNode {
 
 export function FreezeButton(props: FreezeProps): ReactNode {
   return (
-    <CommandDialog button={`${props.frozen ? 'Unfreeze' : 'Freeze'} ${props.noun ?? ''}`.trim()}>
+    <DialogButton button={`${props.frozen ? 'Unfreeze' : 'Freeze'} ${props.noun ?? ''}`.trim()}>
       <FreezeForm {...props} />
-    </CommandDialog>
+    </DialogButton>
   );
 }
 
@@ -57,11 +57,11 @@ export function FreezeTenant({ tenant, ...rest }: { tenant: string; frozen: Free
   );
 }
 
-export function FreezeNotice({ frozen, lead = 'Frozen' }: { frozen: Freeze; lead?: string }): ReactNode {
+export function FreezeNotice({ frozen }: { frozen: Freeze }): ReactNode {
   if (!frozen) return null;
   return (
     <Notice color="amber">
-      <Age verb={lead} since={frozen.at} /> by <SafeText>{actorInWords(frozen.by)}</SafeText>:{' '}
+      <Age verb="Frozen" since={frozen.at} /> by <SafeText>{actorInWords(frozen.by)}</SafeText>:{' '}
       <SafeText>{frozen.reason}</SafeText>
     </Notice>
   );

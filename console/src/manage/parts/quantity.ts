@@ -1,9 +1,7 @@
 // Amounts of a budget's unit. Dollars are decimal strings, and every other unit a whole number.
-import type { Budget, Unit } from '../../api/client.ts';
-import { formatCount, formatUsd, usdToMicrocents } from '../../format/money.ts';
+import type { Unit } from '../../api/client.ts';
+import { type Quantity, exact, formatCount, formatUsd } from '../../format/money.ts';
 import { badInput, textIn } from './inputs.tsx';
-
-export type Quantity = Budget['limit'];
 
 const USD_DECIMALS = 8;
 const CENT = 1_000_000n;
@@ -16,10 +14,6 @@ export const UNIT_NAMES: Record<Unit, string> = {
   model_calls: 'Model calls',
   tool_calls: 'Tool calls',
 };
-
-/** In the unit's smallest part, for exact sums. */
-export const exact = (quantity: Quantity): bigint =>
-  typeof quantity === 'string' ? usdToMicrocents(quantity) : BigInt(quantity);
 
 export const sum = (quantities: Quantity[]): bigint => quantities.reduce((total, next) => total + exact(next), 0n);
 

@@ -5,7 +5,7 @@ import { type Output, type Policy, bursar } from '../../api/client.ts';
 import { useViewer } from '../../session/identity.ts';
 import { Muted, Panel } from '../../ui/layout.tsx';
 import { CommandError, Notice } from '../../ui/notice.tsx';
-import { CommandDialog, CommandForm } from '../parts/command-dialog.tsx';
+import { DialogButton, CommandForm } from '../parts/dialog-button.tsx';
 import { QuietButton } from '../parts/page.tsx';
 import { Difference, VersionDifference } from './difference.tsx';
 import { readPolicy, serverFlaws, toYaml } from './policy-text.ts';
@@ -29,7 +29,7 @@ function Conflict({ from, to, onAccept }: { from: number; to: number; onAccept: 
 
 function Discard({ onDiscard }: { onDiscard: () => void }): ReactNode {
   return (
-    <CommandDialog button="Discard">
+    <DialogButton button="Discard">
       <CommandForm
         title="Discard your changes?"
         description="The editor goes back to the policy that is in force."
@@ -37,7 +37,7 @@ function Discard({ onDiscard }: { onDiscard: () => void }): ReactNode {
         isDangerous
         send={() => Promise.resolve(onDiscard())}
       />
-    </CommandDialog>
+    </DialogButton>
   );
 }
 

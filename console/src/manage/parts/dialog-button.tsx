@@ -1,15 +1,14 @@
 // A button that opens a form, which sends one command.
-import { Button, Dialog, Flex } from '@radix-ui/themes';
+import { Button, Dialog } from '@radix-ui/themes';
 import { useIsMutating, useMutation } from '@tanstack/react-query';
 import { type ReactNode, createContext, use, useState } from 'react';
-import { CommandError } from '../../ui/notice.tsx';
-import { SafeText } from '../../ui/safe-text.tsx';
+import { DialogForm } from '../../ui/dialog-form.tsx';
 import { QuietButton } from './page.tsx';
 import { type Secret, ShownOnce } from './shown-once.tsx';
 
 const CloseContext = createContext(() => {});
 
-interface CommandDialogProps {
+interface DialogButtonProps {
   button: string;
   /** It is the page's main button. */
   isMain?: boolean;
@@ -17,7 +16,7 @@ interface CommandDialogProps {
   children: ReactNode;
 }
 
-export function CommandDialog({ button, isMain, children }: CommandDialogProps): ReactNode {
+export function DialogButton({ button, isMain, children }: DialogButtonProps): ReactNode {
   const [isOpen, setIsOpen] = useState(false);
   const isSending = useIsMutating() > 0;
   return (
@@ -49,11 +48,11 @@ interface CommandFormProps<Result> {
 }
 
 export function CommandForm<Result>(props: CommandFormProps<Result>): ReactNode {
-  const { title, description, confirm, isDangerous, send, secretOf, children } = props;
+  const { confirm, send, secretOf, ...form } = props;
   const close = use(CloseContext);
   const sending = useMutation({
-    async mutationFn(form: FormData) {
-      const result = await send(form);
+    async mutationFn(fields: FormData) {
+      const result = await send(fields);
       return secretOf?.(result);
     },
     // A secret must not outlive its dialog in the cache.
@@ -61,31 +60,11 @@ export function CommandForm<Result>(props: CommandFormProps<Result>): ReactNode 
   });
   if (sending.data) return <ShownOnce secret={sending.data} />;
   return (
-    <form
-      className="m-stack"
-      onSubmit={(event) => {
-        event.preventDefault();
-        sending.mutate(new FormData(event.currentTarget), { onSuccess: (secret) => secret ?? close() });
-      }}
-    >
-      <div>
-        <Dialog.Title mb="2">
-          <SafeText>{title}</SafeText>
-        </Dialog.Title>
-        <Dialog.Description size="2" color="gray">
-          {description}
-        </Dialog.Description>
-      </div>
-      {children}
-      <CommandError error={sending.error} />
-      <Flex gap="3" mt="1" justify="end">
-        <QuietButton disabled={sending.isPending} onClick={close}>
-          Cancel
-        </QuietButton>
-        <Button {...(isDangerous && { color: 'red', highContrast: true })} loading={sending.isPending}>
-          {confirm}
-        </Button>
-      </Flex>
-    </form>
+    <DialogForm
+      {...form}
+      submitLabel={confirm}
+      command={sending}
+      onSubmit={(fields) => sending.mutate(fields, { onSuccess: (secret) => secret ?? close() })}
+    />
   );
 }
