@@ -53,7 +53,7 @@ export class Writer {
   readonly #busy = { free: new Set<Promise<void>>(), waiting: new Set<Promise<void>>() };
   #isScheduled = false;
   #isClosed = false;
-  #retry: NodeJS.Timeout | undefined;
+  #isRetryDue = false;
 
   constructor(transactor: Transactor, log: Logger) {
     this.#transactor = transactor;
@@ -121,12 +121,14 @@ export class Writer {
         busy.add(running);
       }
     }
-    if (this.#ready.waiting.size > 0) this.#retry ??= setTimeout(() => this.#retryWaiting(), RETRY_MS).unref();
+    if (this.#ready.waiting.size === 0 || this.#isRetryDue) return;
+    this.#isRetryDue = true;
+    setTimeout(() => this.#retryWaiting(), RETRY_MS).unref();
   }
 
   /** A tenant whose lock has come free must not queue behind those whose locks have not. */
   #retryWaiting(): void {
-    this.#retry = undefined;
+    this.#isRetryDue = false;
     for (const queue of this.#ready.waiting) {
       this.#ready.waiting.delete(queue);
       queue.lane = 'free';

@@ -195,7 +195,7 @@ suite('notifications, by default', () => {
       ['finance', ['finance']],
       ['viewer', []],
     ]) {
-      await bursar.admin.putMember({ tenant: tenant.id, member, roles, email: `${member}@example.com` });
+      await bursar.admin.putMember({ tenant: tenant.id, member, roles, email: `${String(member)}@example.com` });
     }
     await put(tenant, { kind: 'email' });
     const { id } = await tenant.propose(await tenant.startRun());

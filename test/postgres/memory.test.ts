@@ -1,6 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import pg from 'pg';
-import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { startBursar } from '../helpers/bursar.ts';
 import { suite, withPostgres } from '../helpers/databases.ts';
 import { key, refusal } from '../helpers/tenants.ts';
@@ -76,13 +75,14 @@ suite('deciding from memory', () => {
       await open(other);
       await repeat;
 
-      const { query } = pg.Client.prototype;
-      const spy = vi.spyOn(pg.Client.prototype, 'query').mockImplementation(async function (...statement) {
-        const result = await query.apply(this, statement);
-        if (String(statement[0]).includes(`'reservations', to_json`)) await Promise.all([open(tenant), first]);
+      const everyClient = Object.getPrototypeOf(gates);
+      const { query } = everyClient;
+      everyClient.query = async function (statement, values) {
+        const result = await query.call(this, statement, values);
+        if (String(statement).includes(`'reservations', to_json`)) await Promise.all([open(tenant), first]);
         return result;
-      });
-      await settle().finally(() => spy.mockRestore());
+      };
+      await settle().finally(() => (everyClient.query = query));
     });
     expect(await tenant.budget()).toMatchObject({ settled: '0.01', reserved: '0.1' });
   });
