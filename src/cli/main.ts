@@ -2,17 +2,20 @@
 import { createRequire } from 'node:module';
 import path from 'node:path';
 import { Command, Option } from 'commander';
-import { createBursar } from '../runtime/create-bursar.ts';
-import { DEFAULT_DATA_DIR, migrateDatabase } from '../runtime/open.ts';
-import { closeOnSignal, fail, listen } from './lifecycle.ts';
-import { loadConfig, optionsFrom, readEnvironment } from './settings.ts';
+import { addRemoteCommands } from './remote/index.ts';
 
 interface Flags {
   config?: string;
   worker?: boolean;
 }
 
+// These commands import what they need when they run: the runtime and the server take most of a second to load.
+
 async function serve(flags: Flags): Promise<void> {
+  const { createBursar } = await import('../runtime/create-bursar.ts');
+  const { DEFAULT_DATA_DIR } = await import('../runtime/open.ts');
+  const { listen } = await import('./lifecycle.ts');
+  const { loadConfig, optionsFrom, readEnvironment } = await import('./settings.ts');
   const environment = readEnvironment();
   const options = optionsFrom(environment);
   if (options.databaseUrl && !options.adminToken) {
@@ -25,6 +28,9 @@ async function serve(flags: Flags): Promise<void> {
 }
 
 async function work(flags: Flags): Promise<void> {
+  const { createBursar } = await import('../runtime/create-bursar.ts');
+  const { closeOnSignal } = await import('./lifecycle.ts');
+  const { loadConfig, optionsFrom, readEnvironment } = await import('./settings.ts');
   const options = optionsFrom(readEnvironment());
   if (!options.databaseUrl)
     throw new Error('A separate worker needs DATABASE_URL. With the embedded database, serve does the work.');
@@ -34,12 +40,16 @@ async function work(flags: Flags): Promise<void> {
 }
 
 async function migrate(flags: Flags): Promise<void> {
+  const { migrateDatabase } = await import('../runtime/open.ts');
+  const { loadConfig, optionsFrom, readEnvironment } = await import('./settings.ts');
   const applied = await migrateDatabase({ ...optionsFrom(readEnvironment()), config: await loadConfig(flags.config) });
   console.log(`The database is up to date. Migrations applied: ${applied}.`);
 }
 
-// Loaded only here: the Agents SDK installs signal handlers when it is imported.
-const demo = async (): Promise<void> => (await import('./demo.ts')).demo(readEnvironment());
+async function demo(): Promise<void> {
+  const { readEnvironment } = await import('./settings.ts');
+  await (await import('./demo.ts')).demo(readEnvironment());
+}
 
 const { version, description } = createRequire(import.meta.url)('../../package.json') as {
   version: string;
@@ -50,14 +60,23 @@ const config = new Option(
   'the module with your tools and agents (default: bursar.config.ts, if present)',
 );
 
-const program = new Command('bursar').description(description).version(version);
-program
-  .command('serve')
-  .description('serve the API and the console, and do background work')
+const program = new Command('bursar').description(description).version(version).commandsGroup('Run Bursar:');
+
+/** Ignoring `--url` would let `bursar migrate --url …` change another database than the one that was meant. */
+function refuseRemoteFlags(command: Command): void {
+  const [flag] = Object.keys(program.opts());
+  if (flag) throw new Error(`${command.name()} does not take --${flag}. Its settings come from the environment.`);
+}
+
+const local = (name: string, summary: string): Command =>
+  program.command(name).description(summary).hook('preAction', refuseRemoteFlags);
+
+local('serve', 'serve the API and the console, and do background work')
   .addOption(config)
   .option('--no-worker', 'leave background work to `bursar worker`')
   .action(serve);
-program.command('worker').description('do background work only').addOption(config).action(work);
-program.command('migrate').description('bring the database up to date, and exit').addOption(config).action(migrate);
-program.command('demo').description('run the support agent on made-up tickets, and print a sign-in link').action(demo);
-await program.parseAsync().catch(fail);
+local('worker', 'do background work only').addOption(config).action(work);
+local('migrate', 'bring the database up to date, and exit').addOption(config).action(migrate);
+local('demo', 'run the support agent on made-up tickets, and print a sign-in link').action(demo);
+addRemoteCommands(program);
+await program.parseAsync().catch(async (error: unknown) => (await import('./lifecycle.ts')).fail(error));
