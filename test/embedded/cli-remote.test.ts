@@ -55,7 +55,7 @@ const jsonLines = (text) =>
 async function listenOnLoopback(handle) {
   const server = http.createServer(handle).listen(0, '127.0.0.1');
   await once(server, 'listening');
-  onTestFinished(() => void server.close().closeAllConnections());
+  onTestFinished(() => server.close().closeAllConnections());
   return `http://127.0.0.1:${server.address().port}`;
 }
 
@@ -163,7 +163,9 @@ describe('policy', () => {
 
   test('does not overwrite a change made while it was being applied', async () => {
     const tenant = await bursar.tenant();
-    const url = await proxy(async ({ method }) => void (method === 'PUT' && (await tenant.putPolicy(POLICY))));
+    const url = await proxy(async ({ method }) => {
+      if (method === 'PUT') await tenant.putPolicy(POLICY);
+    });
     const cli = cliOf(tenant);
     cli.save('policy.yaml', '{}');
     expect(await cli(`policy apply policy.yaml --url ${url}`)).toEqual(failure('has changed since version 2'));
@@ -185,7 +187,7 @@ describe('policy', () => {
       [Buffer.from('\ufefftools: {}', 'utf16le'), ': is not UTF-8 text'],
       ['tools: {}\ntools: {}\n', ':2: Map keys must be unique'],
       ['{}\n---\ntools: {}\n', ':2: a second document'],
-      ['limits:\n  usd:\n', ':2: the value is missing'],
+      ['# Limits\rlimits:\r  usd:\r', ':3: the value is missing'],
       ['limits:\n  tokens: .inf\n', ':2: .inf is not a number'],
       ['limits:\n  tokens: 50.000\n', ':2: 50.000 is ambiguous'],
       ['limits: {tokens: 50,000}\n', ':1: "0" has no value'],
@@ -194,7 +196,7 @@ describe('policy', () => {
       ['caps:\n  - above_percent: 1\n    budget: none\n    max_steps: 1\n', ':3: caps.0.budget: must name a budget'],
     ]) {
       cli.save('policy.yaml', content);
-      expect(await cli('policy apply policy.yaml')).toEqual(failure(`bursar: policy.yaml${message}`));
+      expect(await cli('policy apply policy.yaml')).toEqual(failure(`bursar: policy.yaml${String(message)}`));
     }
     expect(await tenant.owner.getPolicy()).toMatchObject({ version: 2, policy: POLICY });
   });
@@ -202,7 +204,8 @@ describe('policy', () => {
 
 describe('approvals', () => {
   test('are shown whole, with the model kept apart and its tricks marked', async () => {
-    const tenant = await bursar.tenant({ policy: withRefund({ stage: 'mock', schema: { type: 'object' } }) });
+    const schema = { type: 'object', properties: { ...POLICY.tools.refund.schema.properties, currency: {}, body: {} } };
+    const tenant = await bursar.tenant({ policy: withRefund({ stage: 'mock', schema }) });
     const args = { currency: 'JPY', reason: TRICKS, body: `${'long '.repeat(500)}end\nFACTS, forged` };
     const action = await tenant.propose(await tenant.startRun(), args, { facts: { paid: 'twice' } });
     const cli = cliOf(tenant, 'finance');
@@ -300,7 +303,7 @@ describe('events', () => {
 
     const env = { PATH: process.env.PATH, BURSAR_TOKEN: ADMIN_TOKEN, ...envOf(tenant) };
     const script = 'set -o pipefail; "$0" "$1" events export | head -1';
-    const piped = await promisify(execFile)('bash', ['-c', script, process.execPath, MAIN], { env });
+    const piped = await promisify(execFile)('bash', ['--norc', '-c', script, process.execPath, MAIN], { env });
     expect([JSON.parse(piped.stdout).seq, piped.stderr]).toEqual([1, '']);
   });
 

@@ -19,7 +19,7 @@ function addLabel(text: string, earlier: Labels | false | undefined): Labels {
   const [, name, value] = /^([^=]+)=(.+)$/s.exec(text) ?? [];
   if (name === undefined || value === undefined) throw new InvalidArgumentError('It must be label=value.');
   if (earlier && Object.hasOwn(earlier, name)) throw new InvalidArgumentError('A label can match only one value.');
-  return { ...(earlier || {}), [name]: value };
+  return { ...earlier, [name]: value };
 }
 
 /** Dollars stay text. So does anything that is not a count, for the server to refuse. */

@@ -84,7 +84,8 @@ function valueOf(document: Document.Parsed, file: string): unknown {
 
 export async function readPolicyFile(file: string): Promise<PolicyFile> {
   const lineCounter = new LineCounter();
-  const document = parseDocument(await readText(file), {
+  // YAML ends a line at a lone CR. The parser does not, so a comment would swallow the settings after it.
+  const document = parseDocument((await readText(file)).replace(/\r\n?/g, '\n'), {
     lineCounter,
     prettyErrors: false,
     schema: 'core',
