@@ -43,3 +43,10 @@ export function usdToMicrocents(usd: string): bigint {
   const [whole = '0', fraction = ''] = usd.split('.');
   return BigInt(whole + fraction.padEnd(USD_DECIMALS, '0'));
 }
+
+/** Dollars are decimal strings, and every other unit a whole number. */
+export type Quantity = string | number;
+
+/** In the unit's smallest part, for exact sums. */
+export const exact = (quantity: Quantity): bigint =>
+  typeof quantity === 'string' ? usdToMicrocents(quantity) : BigInt(quantity);

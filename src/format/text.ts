@@ -35,3 +35,5 @@ export const hasHidden = (value: unknown): boolean =>
 
 /** "original_payment" becomes "Original payment". */
 export const humanize = (name: string): string => name.charAt(0).toUpperCase() + name.slice(1).replaceAll('_', ' ');
+
+export const listInWords = (items: string[]): string => new Intl.ListFormat('en-GB').format(items);

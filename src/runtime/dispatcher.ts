@@ -60,7 +60,10 @@ function tenantFor({ tenantId, caller }: Access, name: CallName, input: Fields):
   const named = name === 'createTenant' ? input.id : (tenantId ?? inPath);
   if (named !== undefined) return TENANT_ID_PATTERN.test(named) ? named : notFound('tenant');
   if (caller.kind === 'platform') return invalid('Bursar-Tenant', 'is required with a platform key');
-  return refuse('forbidden', "The admin token only configures tenants. Use one of the tenant's keys.");
+  return refuse(
+    'forbidden',
+    "Use one of the tenant's keys, or name the tenant in Bursar-Tenant to read its configuration.",
+  );
 }
 
 export class Dispatcher {

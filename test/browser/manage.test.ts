@@ -129,7 +129,9 @@ describe.skipIf(lacksChromium)('the management pages', () => {
     await editor.fill('tools: {}\ntools: {}\n');
     await expect.poll(errors).toContain('Line 2 Map keys must be unique');
     await editor.fill('limits:\n  tokens: .inf\n');
-    await expect.poll(errors).toContain('Line 2 This number cannot be kept exactly');
+    await expect.poll(errors).toContain('Line 2 .inf is not a number that can be kept exactly');
+    await editor.fill('limits:\n  usd:\n');
+    await expect.poll(errors).toContain('Line 2 the value is missing');
 
     const text = '# A note\ntools:\n  mail.send:\n    decision: allow\n    usd: 0.5\n';
     await editor.fill(text);

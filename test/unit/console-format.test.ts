@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { formatMoney, formatUsd, usdToMicrocents } from '../../console/src/format/money.ts';
-import { hasHidden, revealHidden } from '../../console/src/format/text.ts';
+import { formatMoney, formatUsd, usdToMicrocents } from '../../src/format/money.ts';
+import { hasHidden, revealHidden } from '../../src/format/text.ts';
 import { describeEvent } from '../../console/src/timeline/describe-event.ts';
 
 test.for([

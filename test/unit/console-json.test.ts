@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { applyEntries, entriesOf, jsonEntry, readEntry } from '../../console/src/format/json-form.ts';
 import { differences } from '../../console/src/format/json.ts';
-import { hasHidden } from '../../console/src/format/text.ts';
+import { hasHidden } from '../../src/format/text.ts';
 
 test('any value survives the form untouched, as fields or as JSON, and no box holds a hidden character', () => {
   fc.assert(

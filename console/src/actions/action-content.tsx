@@ -1,8 +1,8 @@
 // The private parts of an action, each under the name of whoever wrote it.
 import type { ReactNode } from 'react';
 import type { Action } from '../api/client.ts';
-import { formatMoney } from '../format/money.ts';
-import { listInWords } from '../format/text.ts';
+import { formatMoney } from '../../../src/format/money.ts';
+import { listInWords } from '../../../src/format/text.ts';
 import { Field, Fields } from '../ui/fields.tsx';
 import { JsonView } from '../ui/json-view.tsx';
 import { Muted, Panel } from '../ui/layout.tsx';

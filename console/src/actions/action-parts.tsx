@@ -2,8 +2,8 @@
 import { Link } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
 import type { Action } from '../api/client.ts';
-import { formatMoney } from '../format/money.ts';
-import { humanize } from '../format/text.ts';
+import { formatMoney } from '../../../src/format/money.ts';
+import { humanize } from '../../../src/format/text.ts';
 import { MockBadge, StatusBadge } from '../ui/badges.tsx';
 import { Meta } from '../ui/layout.tsx';
 import { SafeText } from '../ui/safe-text.tsx';

@@ -3,7 +3,7 @@ import type { ReactNode } from 'react';
 import type { Action, Json } from '../api/client.ts';
 import { useAction } from '../api/queries.ts';
 import { differences } from '../format/json.ts';
-import { formatMoney } from '../format/money.ts';
+import { formatMoney } from '../../../src/format/money.ts';
 import { Field, Fields } from '../ui/fields.tsx';
 import { JsonPath, JsonView } from '../ui/json-view.tsx';
 import { Muted, Panel } from '../ui/layout.tsx';

@@ -5,7 +5,7 @@ import { type ReactNode, useState } from 'react';
 import { type Action, type Json, type JsonObject, bursar, fieldErrorsOf } from '../api/client.ts';
 import { type Entry, applyEntries, entriesOf, jsonEntry, readEntry } from '../format/json-form.ts';
 import { differences } from '../format/json.ts';
-import { formatMoney } from '../format/money.ts';
+import { formatMoney } from '../../../src/format/money.ts';
 import { CommandDialog } from '../ui/command-dialog.tsx';
 import { EntryInput } from '../ui/entry-input.tsx';
 import { JsonPath } from '../ui/json-view.tsx';

@@ -2,7 +2,7 @@
 import { Badge, Text } from '@radix-ui/themes';
 import type { ReactNode } from 'react';
 import type { Action } from '../api/client.ts';
-import { hasHidden, listInWords } from '../format/text.ts';
+import { hasHidden, listInWords } from '../../../src/format/text.ts';
 import { Notice } from '../ui/notice.tsx';
 import { SafeText } from '../ui/safe-text.tsx';
 import { ActionLink } from './action-parts.tsx';

@@ -4,7 +4,7 @@ import { type ReactNode, useState } from 'react';
 import { ActionLink } from '../actions/action-parts.tsx';
 import { type Reservation, bursar, fieldErrorsOf } from '../api/client.ts';
 import { useHeldMoney } from '../api/queries.ts';
-import { formatCount, formatUsd } from '../format/money.ts';
+import { formatCount, formatUsd } from '../../../src/format/money.ts';
 import { useViewer } from '../session/identity.ts';
 import { Labeled } from '../ui/labeled.tsx';
 import { Meta, Muted, Panel } from '../ui/layout.tsx';

@@ -1,7 +1,7 @@
 // Any JSON value as the text of a form, and back again with every type kept.
 import type { Json } from '../api/client.ts';
 import { type Path, childrenOf } from './json.ts';
-import { escapeHidden, hasHidden } from './text.ts';
+import { escapeHidden, hasHidden } from '../../../src/format/text.ts';
 
 export interface Entry {
   path: Path;

@@ -2,7 +2,7 @@ import { Link } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
 import type { Run } from '../api/client.ts';
 import { useDescendants, useRun } from '../api/queries.ts';
-import { formatUsd } from '../format/money.ts';
+import { formatUsd } from '../../../src/format/money.ts';
 import { StatusBadge } from '../ui/badges.tsx';
 import { Panel } from '../ui/layout.tsx';
 import { Loaded } from '../ui/loaded.tsx';

@@ -1,7 +1,7 @@
 import { Flex, Progress, Text } from '@radix-ui/themes';
 import type { ReactNode } from 'react';
 import type { Run, Unit } from '../api/client.ts';
-import { type Quantity, exact, formatCount, formatUsd } from '../format/money.ts';
+import { type Quantity, exact, formatCount, formatUsd } from '../../../src/format/money.ts';
 import { Muted, Panel } from '../ui/layout.tsx';
 
 const UNIT_LABELS: Record<Unit, string> = {

@@ -4,7 +4,7 @@ import { Link } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
 import type { Run } from '../api/client.ts';
 import { useModels } from '../api/queries.ts';
-import { formatUsd } from '../format/money.ts';
+import { formatUsd } from '../../../src/format/money.ts';
 import { StatusBadge } from '../ui/badges.tsx';
 import { Field, Fields } from '../ui/fields.tsx';
 import { Meta } from '../ui/layout.tsx';

@@ -3,7 +3,7 @@ import { Link, useNavigate, useSearch } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
 import type { Run } from '../api/client.ts';
 import { useRuns } from '../api/queries.ts';
-import { formatUsd, usdToMicrocents } from '../format/money.ts';
+import { formatUsd, usdToMicrocents } from '../../../src/format/money.ts';
 import { Meta, Page, Panel } from '../ui/layout.tsx';
 import { PagedList } from '../ui/paged-list.tsx';
 import { SafeText } from '../ui/safe-text.tsx';

@@ -1,7 +1,7 @@
 // Events in plain words.
 import type { Event, Json } from '../api/client.ts';
-import { formatUsd } from '../format/money.ts';
-import { humanize } from '../format/text.ts';
+import { formatUsd } from '../../../src/format/money.ts';
+import { humanize } from '../../../src/format/text.ts';
 
 export interface EventDescription {
   title: string;

@@ -1,7 +1,7 @@
 import { Fragment, type ReactNode } from 'react';
 import type { Json } from '../api/client.ts';
 import type { Path } from '../format/json.ts';
-import { humanize } from '../format/text.ts';
+import { humanize } from '../../../src/format/text.ts';
 import { Field, Fields } from './fields.tsx';
 import { SafeText } from './safe-text.tsx';
 

@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import { revealHidden } from '../format/text.ts';
+import { revealHidden } from '../../../src/format/text.ts';
 
 /** For all text that the console did not write: whole, isolated from its neighbours, hidden characters marked. */
 export function SafeText({ children }: { children: string }): ReactNode {

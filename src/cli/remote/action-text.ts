@@ -3,7 +3,7 @@ import type { Action } from '../../api/types.ts';
 import { formatMoney } from '../../format/money.ts';
 import { hasHidden } from '../../format/text.ts';
 import { fields, moment, paragraphs } from './text.ts';
-import { toYaml } from './yaml.ts';
+import { toYaml } from '../../format/yaml.ts';
 
 const GUTTER = '| ';
 

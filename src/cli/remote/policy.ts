@@ -18,7 +18,7 @@ async function showPolicy(
   version: number | undefined,
   flags: { effective?: boolean },
 ): Promise<void> {
-  const { toYaml } = await import('./yaml.ts');
+  const { toYaml } = await import('../../format/yaml.ts');
   const found = await readPolicy(session, version);
   const policy = flags.effective ? found.effective : found.policy;
   await session.print(policy, `# Version ${found.version}\n${toYaml(policy).trimEnd()}`);
@@ -28,7 +28,7 @@ async function showPolicy(
 async function compare(session: Session, file: string): Promise<PolicyFile & { version: number; diff: string }> {
   const { createTwoFilesPatch } = await import('diff');
   const { readPolicyFile } = await import('./policy-file.ts');
-  const { toYaml } = await import('./yaml.ts');
+  const { toYaml } = await import('../../format/yaml.ts');
   const wanted = await readPolicyFile(file);
   const { version, policy } = await readPolicy(session);
   const canonical = (document: Policy): string => toYaml(document, { sortKeys: true });

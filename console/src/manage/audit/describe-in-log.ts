@@ -2,7 +2,7 @@
 import type { Event, Json } from '../../api/client.ts';
 import { type EventDescription, describeEvent } from '../../timeline/describe-event.ts';
 import { actorInWords } from '../parts/actor.ts';
-import { exact } from '../../format/money.ts';
+import { exact } from '../../../../src/format/money.ts';
 import { formatAmount } from '../parts/quantity.ts';
 
 const SUBJECTS = ['tool', 'agent', 'budget'];

@@ -2,7 +2,7 @@ import { Progress } from '@radix-ui/themes';
 import { useInfiniteQuery } from '@tanstack/react-query';
 import { type ReactNode, useEffect, useId, useState } from 'react';
 import { type EventFilter, bursar } from '../../api/client.ts';
-import { formatCount } from '../../format/money.ts';
+import { formatCount } from '../../../../src/format/money.ts';
 import { Muted } from '../../ui/layout.tsx';
 import { Loading } from '../../ui/loaded.tsx';
 import { Notice, errorInWords } from '../../ui/notice.tsx';

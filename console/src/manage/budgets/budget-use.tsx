@@ -6,7 +6,7 @@ import { formatMoment } from '../../format/time.ts';
 import { PagedList } from '../../ui/paged-list.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
 import { Tag } from '../parts/page.tsx';
-import { exact } from '../../format/money.ts';
+import { exact } from '../../../../src/format/money.ts';
 import { barPercent, formatAmount, formatWithUnit, sum } from '../parts/quantity.ts';
 import { type Balance, useList } from '../queries.ts';
 

@@ -7,7 +7,7 @@ import { SafeText } from '../../ui/safe-text.tsx';
 import { DialogButton, CommandForm } from '../parts/dialog-button.tsx';
 import { FreezeButton, FreezeNotice, FreezeTenant } from '../parts/freeze.tsx';
 import { Disclosure, Item, ManagePage } from '../parts/page.tsx';
-import { exact } from '../../format/money.ts';
+import { exact } from '../../../../src/format/money.ts';
 import { formatWithUnit } from '../parts/quantity.ts';
 import { useBudgets, useIsAdmin } from '../queries.ts';
 import { BudgetForm } from './budget-form.tsx';

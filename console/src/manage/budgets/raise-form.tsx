@@ -3,7 +3,7 @@ import { type Budget, bursar } from '../../api/client.ts';
 import { useViewer } from '../../session/identity.ts';
 import { CommandForm } from '../parts/dialog-button.tsx';
 import { Choice, Input, ReasonInput, textIn } from '../parts/inputs.tsx';
-import { exact } from '../../format/money.ts';
+import { exact } from '../../../../src/format/money.ts';
 import { UNIT_NAMES, formatWithUnit, quantityIn } from '../parts/quantity.ts';
 
 const DURATIONS_BY_SECONDS = {

@@ -1,6 +1,6 @@
 import type { ReactNode } from 'react';
 import type { Budget, Overview } from '../../api/client.ts';
-import { exact, formatUsd } from '../../format/money.ts';
+import { exact, formatUsd } from '../../../../src/format/money.ts';
 import { Muted, Panel } from '../../ui/layout.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
 import { formatAmount } from '../parts/quantity.ts';

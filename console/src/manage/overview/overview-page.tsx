@@ -2,7 +2,7 @@ import { SegmentedControl } from '@radix-ui/themes';
 import { useNavigate, useSearch } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
 import type { Budget, Overview } from '../../api/client.ts';
-import { exact, formatCount } from '../../format/money.ts';
+import { exact, formatCount } from '../../../../src/format/money.ts';
 import { formatDuration } from '../../format/time.ts';
 import { useViewer } from '../../session/identity.ts';
 import { Muted, Panel } from '../../ui/layout.tsx';

@@ -2,8 +2,8 @@
 import { Text } from '@radix-ui/themes';
 import type { ReactNode } from 'react';
 import type { Overview, ProblemCode } from '../../api/client.ts';
-import { exact, formatCount } from '../../format/money.ts';
-import { humanize } from '../../format/text.ts';
+import { exact, formatCount } from '../../../../src/format/money.ts';
+import { humanize } from '../../../../src/format/text.ts';
 import { Muted, Panel } from '../../ui/layout.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
 import { barPercent, counted, formatSpend } from '../parts/quantity.ts';

@@ -1,6 +1,6 @@
 // Amounts of a budget's unit. Dollars are decimal strings, and every other unit a whole number.
 import type { Unit } from '../../api/client.ts';
-import { type Quantity, exact, formatCount, formatUsd } from '../../format/money.ts';
+import { type Quantity, exact, formatCount, formatUsd } from '../../../../src/format/money.ts';
 import { badInput, textIn } from './inputs.tsx';
 
 const USD_DECIMALS = 8;

@@ -7,7 +7,7 @@ import { Notice } from '../../ui/notice.tsx';
 import { PagedList } from '../../ui/paged-list.tsx';
 import { FreezeNotice, FreezeTenant } from '../parts/freeze.tsx';
 import { Item, ManagePage, Tag } from '../parts/page.tsx';
-import { exact } from '../../format/money.ts';
+import { exact } from '../../../../src/format/money.ts';
 import { counted, formatSpend, sum } from '../parts/quantity.ts';
 import { Totals } from '../parts/totals.tsx';
 import { useList } from '../queries.ts';

@@ -5,7 +5,7 @@ import { type Policy, bursar } from '../../api/client.ts';
 import { Muted } from '../../ui/layout.tsx';
 import { Loaded } from '../../ui/loaded.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
-import { toYaml } from './policy-text.ts';
+import { policyToYaml } from './to-yaml.ts';
 
 const RETRY_MS = 3000;
 const CONTEXT_LINES = 2;
@@ -39,7 +39,7 @@ function relevantIndexes(lines: Line[]): Set<number> {
 }
 
 export function Difference({ from, to, showsAll }: { from: Policy; to: Policy; showsAll?: boolean }): ReactNode {
-  const lines = linesOf(toYaml(from), toYaml(to));
+  const lines = linesOf(policyToYaml(from), policyToYaml(to));
   const shown = showsAll ? new Set(lines.keys()) : relevantIndexes(lines);
   if (shown.size === 0) return <Muted>No difference.</Muted>;
   return (

@@ -1,14 +1,15 @@
 import { Button } from '@radix-ui/themes';
 import { useMutation } from '@tanstack/react-query';
 import { type ReactNode, useState } from 'react';
-import { type Output, type Policy, bursar } from '../../api/client.ts';
+import { readPolicyText } from '../../../../src/format/policy-text.ts';
+import { type Output, type Policy, bursar, fieldErrorsOf } from '../../api/client.ts';
 import { useViewer } from '../../session/identity.ts';
 import { Muted, Panel } from '../../ui/layout.tsx';
 import { CommandError, Notice } from '../../ui/notice.tsx';
 import { DialogButton, CommandForm } from '../parts/dialog-button.tsx';
 import { QuietButton } from '../parts/page.tsx';
 import { Difference, VersionDifference } from './difference.tsx';
-import { readPolicy, serverFlaws, toYaml } from './policy-text.ts';
+import { policyToYaml } from './to-yaml.ts';
 import { useDraft } from './use-draft.ts';
 import { YamlInput } from './yaml-input.tsx';
 
@@ -45,15 +46,15 @@ export function PolicyEditor({ current }: { current: Output<'getPolicy'> }): Rea
   const { tenant } = useViewer();
   const [draft, setDraft] = useDraft();
   const [isReviewing, setIsReviewing] = useState(false);
-  const { text, baseVersion } = draft ?? { text: toYaml(current.policy), baseVersion: current.version };
+  const { text, baseVersion } = draft ?? { text: policyToYaml(current.policy), baseVersion: current.version };
   const saving = useMutation({
     mutationFn: (policy: Policy) => bursar.putPolicy({ ...policy, tenant, base_version: baseVersion }),
     onSuccess: () => setDraft(null),
   });
-  const { policy, flaws } = readPolicy(text);
-  const refused = serverFlaws(text, saving.error);
+  const { policy, flaws, locate } = readPolicyText(text);
+  const refused = locate(fieldErrorsOf(saving.error));
   const isStale = baseVersion !== current.version && !saving.isPending;
-  const isReady = policy !== undefined && !isStale && toYaml(policy) !== toYaml(current.policy);
+  const isReady = policy !== undefined && !isStale && policyToYaml(policy) !== policyToYaml(current.policy);
   function edit(next: typeof draft): void {
     saving.reset();
     setIsReviewing(false);

@@ -1,6 +1,6 @@
 import { type ReactNode, useId, useRef } from 'react';
 import { SafeText } from '../../ui/safe-text.tsx';
-import type { Flaw } from './policy-text.ts';
+import type { Flaw } from '../../../../src/format/policy-text.ts';
 
 interface YamlInputProps {
   text: string;

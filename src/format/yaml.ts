@@ -1,5 +1,5 @@
 import { Document, Scalar, visit } from 'yaml';
-import { escapeHidden, hasHidden } from '../../format/text.ts';
+import { escapeHidden, hasHidden } from './text.ts';
 
 /** Hidden characters become escapes in quoted strings, so they can be seen and still read back the same. */
 export function toYaml(value: unknown, { sortKeys = false } = {}): string {
