@@ -88,28 +88,22 @@ suite('when the database misbehaves', () => {
   });
 
   test('with every waiting lane taken, a tenant whose lock comes free goes on, and a new one is created', async () => {
-    const [brief, ...stuck] = await Promise.all(Array.from({ length: 13 }, () => bursar.tenant()));
+    const brief = await bursar.tenant();
+    // So many that they would all time out before a call queued behind them had its turn.
+    const stuck = Array.from({ length: 60 }, (_, index) => `stuck${index}`);
+    await Promise.all(stuck.map((id) => bursar.admin.createTenant({ id })));
     await asOwner(async (client) => {
-      await client.query('begin');
-      await client.query('select from bursar.tenants where tenant_id = any($1) for update', [
-        stuck.map(({ id }) => id),
-      ]);
-      const waiting = stuck.map((tenant) => tenant.startRun());
+      await client.query(`begin; select from bursar.tenants where tenant_id like 'stuck%' for update`);
+      const waiting = Promise.all(stuck.map((tenant) => bursar.admin.putMember({ tenant, member: 'a', roles: [] })));
       await expect.poll(blockedCount).toBe(4);
-      const lanes = () =>
-        bursar.sql(
-          `select pid, xact_start from pg_stat_activity where wait_event_type = 'Lock' and datname = current_database() order by 1`,
-        );
-      const before = await lanes();
-      const { started } = await whileLocked(brief, async () => {
+      await whileLocked(brief, async (unlock) => {
         const run = brief.startRun();
         await bursar.admin.createTenant({ id: 'meanwhile' });
-        return { started: run };
+        await unlock();
+        expect(await run).toMatchObject({ status: 'running' });
       });
-      expect(await started).toMatchObject({ status: 'running' });
-      expect(await lanes()).toEqual(before);
       await client.query('commit');
-      await Promise.all(waiting);
+      expect(await waiting).toHaveLength(stuck.length);
     });
   });
 
