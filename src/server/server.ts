@@ -13,6 +13,8 @@ import { signInRoutes } from './sign-in/routes.ts';
 /** Above any valid id, however it is escaped, so that the schema is what refuses a long one. */
 const MAX_PARAMETER_LENGTH = 4096;
 const REQUEST_TIMEOUT_MS = 60_000;
+const DRAIN_MS = 25_000;
+const DRAIN_CHECK_MS = 50;
 
 export interface ServerOptions extends ApiOptions {
   oidc?: OidcSettings | undefined;
@@ -23,6 +25,18 @@ export interface ServerOptions extends ApiOptions {
 /** In the error format of the protocol that the request was for. */
 const refuseInKind = (reply: FastifyReply, refused: Problem): FastifyReply =>
   (reply.request.url.startsWith(`${CYCLES_PREFIX}/`) ? sendCyclesError : sendProblem)(reply, refused);
+
+/** Node closes only the connections that are idle at that moment. It would wait for clients to end the rest. */
+function drainOnClose(app: FastifyInstance): void {
+  let timers: NodeJS.Timeout[] = [];
+  app.addHook('preClose', async () => {
+    timers = [
+      setInterval(() => app.server.closeIdleConnections(), DRAIN_CHECK_MS),
+      setTimeout(() => app.server.closeAllConnections(), DRAIN_MS),
+    ];
+  });
+  app.addHook('onClose', async () => timers.forEach((timer) => clearTimeout(timer)));
+}
 
 export async function createServer(
   { internals }: BursarRuntime,
@@ -41,6 +55,7 @@ export async function createServer(
     frameworkErrors: answerError,
     trustProxy: options.trustedProxies ?? false,
   });
+  drainOnClose(app);
   acceptBodies(app);
   app.setErrorHandler(answerError);
   app.setNotFoundHandler((_request, reply) => refuseInKind(reply, problem('not_found', 'No such route.')));

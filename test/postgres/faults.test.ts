@@ -149,6 +149,20 @@ suite('when the database misbehaves', () => {
     });
   });
 
+  test('closing answers a call in flight, and does not wait for its client to hang up', async () => {
+    const closing = await startBursar({ database: bursar.database });
+    const tenant = await closing.tenant();
+    await whileLocked(tenant, async (unlock) => {
+      const run = tenant.startRun();
+      await expect.poll(blockedCount).toBe(1);
+      const closed = closing.close();
+      await expect.poll(() => refusal(tenant.viewer.whoAmI())).toMatchObject({ status: 503 });
+      await unlock();
+      expect(await run).toMatchObject({ status: 'running' });
+      await closed;
+    });
+  }, 20_000);
+
   test('a command that the database refuses fails alone', async () => {
     const tenant = await bursar.tenant();
     await bursar.sql(`alter table bursar.agent_runs add check (agent <> 'poison')`);
