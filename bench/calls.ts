@@ -1,6 +1,6 @@
 // npm run bench [-- words]: times the cases whose names have those words, each in turn with what it is compared to.
 import assert from 'node:assert/strict';
-import { parseUsd } from '../src/core/amounts.ts';
+import { parseUsd } from '../src/api/amounts.ts';
 import { deploy, startBaseline } from './deployment.ts';
 import { addReservations } from './history.ts';
 import { CLIENTS, PAIR_COST, measure, median } from './load.ts';

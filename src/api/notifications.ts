@@ -12,7 +12,6 @@ export const TOPICS = [
 export type Topic = (typeof TOPICS)[number];
 
 const Kind = z.enum(['webhook', 'slack', 'email']);
-export type DestinationKind = z.infer<typeof Kind>;
 
 const Destination = z.object({
   name: Name,

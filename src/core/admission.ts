@@ -1,6 +1,6 @@
 // Which allowances a call draws on, and the one test that admits it.
 import { type Labels, UNITS, type Unit } from '../api/values.ts';
-import { type Amounts, amountOf, formatUsd, fromQuantity, toQuantity } from './amounts.ts';
+import { type Amounts, amountOf, formatUsd, fromQuantity, toQuantity } from '../api/amounts.ts';
 import {
   type Allowance,
   allBudgets,

@@ -1,7 +1,7 @@
 // A tenant's budgets, with what it inherits, and the allowances that each one gives.
 import type { Budget } from '../api/budgets.ts';
 import type { Labels, Unit } from '../api/values.ts';
-import { amountOf, toQuantity } from './amounts.ts';
+import { amountOf, toQuantity } from '../api/amounts.ts';
 import type { Draft } from './draft.ts';
 import { PLATFORM_ID } from './platform.ts';
 import { settingsOf } from './policy.ts';

@@ -4,7 +4,7 @@ import type { Budget } from '../api/budgets.ts';
 import type { Input, Output } from '../api/operations.ts';
 import type { Policy } from '../api/policy.ts';
 import { type JsonObject, type Quantity, UNITS, type Unit } from '../api/values.ts';
-import { fromQuantity } from './amounts.ts';
+import { fromQuantity } from '../api/amounts.ts';
 import { budgetView, controlsOf, findBudget } from './budgets.ts';
 import type { Draft } from './draft.ts';
 import { digest } from './hashing.ts';

@@ -1,7 +1,7 @@
 // The brakes and the overrides: freezing a tenant or a budget, and raising a limit for a while.
 import type { Budget, Freeze } from '../api/budgets.ts';
 import type { Input, Output } from '../api/operations.ts';
-import { fromQuantity } from './amounts.ts';
+import { fromQuantity } from '../api/amounts.ts';
 import { budgetView, controlsOf, findBudget, raisesOf } from './budgets.ts';
 import { checkQuantity } from './configuration.ts';
 import type { Draft } from './draft.ts';

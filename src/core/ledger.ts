@@ -1,7 +1,7 @@
 // Holds and their endings. Every change to a balance is made here, together with its reservation.
 import type { ReservationState } from '../api/reservations.ts';
 import type { Admission, Scope } from './admission.ts';
-import { type Amounts, addAmounts, amountOf, toQuantity } from './amounts.ts';
+import { type Amounts, addAmounts, amountOf, toQuantity } from '../api/amounts.ts';
 import { budgetOfBalance, limitOf } from './budgets.ts';
 import type { Draft } from './draft.ts';
 import type { BalanceRecord, ReservationRecord } from './records.ts';

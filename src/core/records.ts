@@ -8,7 +8,7 @@ import type { Problem } from '../api/problem.ts';
 import type { ReservationState } from '../api/reservations.ts';
 import type { RunStatus } from '../api/runs.ts';
 import type { JsonObject, Labels, Unit } from '../api/values.ts';
-import type { Amounts } from './amounts.ts';
+import type { Amounts } from '../api/amounts.ts';
 
 interface Keyed {
   tenant_id: string;

@@ -1,7 +1,7 @@
 // The commands that end a reservation.
 import type { Input } from '../api/operations.ts';
 import type { Reservation } from '../api/reservations.ts';
-import { type Amounts, formatUsd, statedAmounts, toQuantities } from './amounts.ts';
+import { type Amounts, formatUsd, statedAmounts, toQuantities } from '../api/amounts.ts';
 import type { Draft } from './draft.ts';
 import { canonical } from './hashing.ts';
 import { type Principal, canReach } from './identity.ts';

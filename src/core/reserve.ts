@@ -3,7 +3,7 @@ import type { Caps } from '../api/caps.ts';
 import type { Input, Output } from '../api/operations.ts';
 import { type ToolCode, admitTool, resolveTool } from './actions/tools.ts';
 import { type Admission, admit, scopeOfRun } from './admission.ts';
-import { type Amounts, statedAmounts, toQuantities, unitsOf } from './amounts.ts';
+import { type Amounts, statedAmounts, toQuantities, unitsOf } from '../api/amounts.ts';
 import { capsOf } from './caps.ts';
 import { addOne, countOf } from './counters.ts';
 import type { Draft } from './draft.ts';

@@ -1,6 +1,6 @@
 import type { Limits, Policy } from '../api/policy.ts';
 import type { Quantity } from '../api/values.ts';
-import { fromQuantity } from './amounts.ts';
+import { fromQuantity } from '../api/amounts.ts';
 import { BUILT_IN_LIMITS } from './policy.ts';
 import type { RunRecord } from './records.ts';
 import { type Refusable, type Refusal, refuse } from './refusal.ts';

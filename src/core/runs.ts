@@ -3,7 +3,7 @@ import type { Input, Output } from '../api/operations.ts';
 import type { Run } from '../api/runs.ts';
 import type { Labels } from '../api/values.ts';
 import { checkNotFrozen } from './admission.ts';
-import { formatUsd, toQuantities } from './amounts.ts';
+import { formatUsd, toQuantities } from '../api/amounts.ts';
 import { runBalanceId } from './budgets.ts';
 import type { Draft } from './draft.ts';
 import { type Principal, findMember, mintCredential } from './identity.ts';

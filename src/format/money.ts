@@ -1,4 +1,5 @@
 // Money as text, from integers and decimal strings alone.
+import type { Quantity } from '../api/values.ts';
 
 // ISO 4217. Intl is no substitute: it gives HUF, IDR and others no decimals.
 const CURRENCIES_BY_DECIMALS = {
@@ -18,8 +19,6 @@ const DECIMALS = new Map(
   ),
 );
 
-const USD_DECIMALS = 8;
-
 export const formatCount = (count: number | bigint): string => count.toLocaleString('en-US');
 
 export function formatMoney({ amount_minor, currency }: { amount_minor: number; currency: string }): string {
@@ -38,15 +37,5 @@ export function formatUsd(usd: string): string {
   return `$${formatCount(BigInt(whole))}.${fraction.replace(/0+$/, '').padEnd(2, '0')}`;
 }
 
-/** A count of 10^-8 dollars, for exact sums and comparisons. */
-export function usdToMicrocents(usd: string): bigint {
-  const [whole = '0', fraction = ''] = usd.split('.');
-  return BigInt(whole + fraction.padEnd(USD_DECIMALS, '0'));
-}
-
-/** Dollars are decimal strings, and every other unit a whole number. */
-export type Quantity = string | number;
-
-/** In the unit's smallest part, for exact sums. */
-export const exact = (quantity: Quantity): bigint =>
-  typeof quantity === 'string' ? usdToMicrocents(quantity) : BigInt(quantity);
+export const formatQuantity = (quantity: Quantity): string =>
+  typeof quantity === 'string' ? formatUsd(quantity) : formatCount(quantity);

@@ -2,7 +2,7 @@
 import type { CyclesInput, CyclesName } from '../api/cycles.ts';
 import type { Input, OperationName, Output } from '../api/operations.ts';
 import { actionView, findAction, maySeeSecrets } from '../core/actions/proposal.ts';
-import { toQuantity } from '../core/amounts.ts';
+import { toQuantity } from '../api/amounts.ts';
 import {
   allBudgets,
   allowanceOf,

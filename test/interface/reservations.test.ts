@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { parseUsd } from '../../src/core/amounts.ts';
+import { parseUsd } from '../../src/api/amounts.ts';
 import { useBursar } from '../helpers/bursar.ts';
 import { suite } from '../helpers/databases.ts';
 import { POLICY, refusal } from '../helpers/tenants.ts';

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { formatMoney, formatUsd, usdToMicrocents } from '../../src/format/money.ts';
+import { formatMoney, formatUsd } from '../../src/format/money.ts';
+import { parseUsd } from '../../src/api/amounts.ts';
 import { hasHidden, revealHidden } from '../../src/format/text.ts';
 import { describeEvent } from '../../console/src/timeline/describe-event.ts';
 
@@ -27,7 +28,7 @@ test.for([
   ['0.00000001', '$0.00000001', 1n],
   ['999999999999.99999999', '$999,999,999,999.99999999', 10n ** 20n - 1n],
 ])('%s dollars lose no digit', ([usd, shown, microcents]) => {
-  expect([formatUsd(usd), usdToMicrocents(usd)]).toEqual([shown, microcents]);
+  expect([formatUsd(usd), parseUsd(usd)]).toEqual([shown, microcents]);
 });
 
 test.for(['000D', '001B', '00A0', '00AD', '200B', '2028', '202E', '2800', '3164', 'D800', 'FE0F', 'E0041'])(

@@ -1,7 +1,7 @@
 import { calcPrice, findProvider } from '@pydantic/genai-prices';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { formatUsd } from '../../src/core/amounts.ts';
+import { formatUsd } from '../../src/api/amounts.ts';
 import { priceBound, priceUsage } from '../../src/core/prices/index.ts';
 
 const atMs = Date.parse('2027-01-02T12:00:00Z');

@@ -1,7 +1,7 @@
 import canonicalize from 'canonicalize';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { formatUsd, parseUsd } from '../../src/core/amounts.ts';
+import { formatUsd, parseUsd } from '../../src/api/amounts.ts';
 import { canonical } from '../../src/core/hashing.ts';
 import { argumentErrors } from '../../src/core/json-schema.ts';
 import { windowAt } from '../../src/core/time.ts';

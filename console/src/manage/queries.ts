@@ -1,35 +1,23 @@
 // What the management pages read.
 import { type UseQueryResult, keepPreviousData, useInfiniteQuery, useQuery } from '@tanstack/react-query';
+import { type PageReader, collect } from '../../../src/client/pages.ts';
 import { type Budget, type Member, type Output, type Overview, type Page, bursar } from '../api/client.ts';
 import type { PagedQuery } from '../api/queries.ts';
 import { useViewer } from '../session/identity.ts';
 
 const PAGE_SIZE = 25;
-const MAX_PAGE_SIZE = 1000;
 /** Reports sum up many rows, and change slowly. */
 const REPORT_POLL_MS = 15_000;
 
-type List<Item> = (paging: { cursor?: string; limit: number }) => Promise<Page<Item>>;
 type ItemOf<Listed extends Page<unknown>> = Listed['items'][number];
 
 export type Balance = ItemOf<Output<'listBalances'>>;
 export type Key = ItemOf<Output<'listKeys'>>;
 
-export async function listAll<Item>(list: List<Item>): Promise<Item[]> {
-  const items: Item[] = [];
-  let cursor: string | undefined;
-  do {
-    const page = await list({ cursor, limit: MAX_PAGE_SIZE });
-    items.push(...page.items);
-    cursor = page.next_cursor ?? undefined;
-  } while (cursor !== undefined);
-  return items;
-}
-
 /** A list that grows by "Show more". `idOf` names each item, as a `PagedList` needs. */
 export function useList<Item>(
   key: unknown[],
-  list: List<Item>,
+  list: PageReader<Item>,
   idOf: (item: Item) => string,
   { isReport = false } = {},
 ): PagedQuery<Item & { id: string }> {
@@ -56,7 +44,7 @@ export const useOverview = (days: number): UseQueryResult<Overview> =>
   });
 
 export const useBudgets = (): UseQueryResult<Budget[]> =>
-  useQuery({ queryKey: ['manage', 'budgets'], queryFn: () => listAll(bursar.listBudgets) });
+  useQuery({ queryKey: ['manage', 'budgets'], queryFn: () => collect(bursar.listBudgets) });
 
 export const useMembers = (): PagedQuery<Member> => useList(['members'], bursar.listMembers, ({ id }) => id);
 

@@ -1,7 +1,9 @@
 import { Flex, Progress, Text } from '@radix-ui/themes';
 import type { ReactNode } from 'react';
 import type { Run, Unit } from '../api/client.ts';
-import { type Quantity, exact, formatCount, formatUsd } from '../../../src/format/money.ts';
+import type { Quantity } from '../../../src/api/values.ts';
+import { fromQuantity } from '../../../src/api/amounts.ts';
+import { formatQuantity } from '../../../src/format/money.ts';
 import { Muted, Panel } from '../ui/layout.tsx';
 
 const UNIT_LABELS: Record<Unit, string> = {
@@ -13,9 +15,6 @@ const UNIT_LABELS: Record<Unit, string> = {
   risk_points: 'Risk points',
 };
 
-const format = (quantity: Quantity): string =>
-  typeof quantity === 'string' ? formatUsd(quantity) : formatCount(quantity);
-
 interface MeterProps {
   label: string;
   used?: Quantity;
@@ -24,17 +23,17 @@ interface MeterProps {
 }
 
 function Meter({ label, used = 0, reserved = 0, limit = null }: MeterProps): ReactNode {
-  const taken = exact(used) + exact(reserved);
+  const taken = fromQuantity(used) + fromQuantity(reserved);
   if (limit === null && taken === 0n) return null;
-  const percent = limit !== null && (taken >= exact(limit) ? 100 : Number((taken * 100n) / exact(limit)));
+  const percent = limit !== null && (taken >= fromQuantity(limit) ? 100 : Number((taken * 100n) / fromQuantity(limit)));
   return (
     <Flex direction="column" gap="1">
       <Flex justify="between" gap="3">
         <span>{label}</span>
         <Text color="gray" align="right">
-          {format(used)}
-          {exact(reserved) > 0n && ` + ${format(reserved)} reserved`}
-          {limit === null ? ', no limit' : ` of ${format(limit)}`}
+          {formatQuantity(used)}
+          {fromQuantity(reserved) > 0n && ` + ${formatQuantity(reserved)} reserved`}
+          {limit === null ? ', no limit' : ` of ${formatQuantity(limit)}`}
         </Text>
       </Flex>
       {percent !== false && <Progress aria-label={label} value={percent} color={percent === 100 ? 'red' : undefined} />}

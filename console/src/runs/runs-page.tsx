@@ -3,7 +3,8 @@ import { Link, useNavigate, useSearch } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
 import type { Run } from '../api/client.ts';
 import { useRuns } from '../api/queries.ts';
-import { formatUsd, usdToMicrocents } from '../../../src/format/money.ts';
+import { formatUsd } from '../../../src/format/money.ts';
+import { parseUsd } from '../../../src/api/amounts.ts';
 import { Meta, Page, Panel } from '../ui/layout.tsx';
 import { PagedList } from '../ui/paged-list.tsx';
 import { SafeText } from '../ui/safe-text.tsx';
@@ -23,7 +24,7 @@ function RunRow({ run }: { run: Run }): ReactNode {
         <Text color="gray" highContrast className="amount">
           {formatUsd(run.settled_usd)}
         </Text>
-        {usdToMicrocents(run.reserved_usd) > 0n && <span>{formatUsd(run.reserved_usd)} reserved</span>}
+        {parseUsd(run.reserved_usd) > 0n && <span>{formatUsd(run.reserved_usd)} reserved</span>}
       </Meta>
       <RunStatusLine run={run} />
     </Link>

@@ -2,9 +2,10 @@ import { type Command, InvalidArgumentError } from 'commander';
 import type { Budget, Labels, Request, Unit } from '../../api/types.ts';
 import type { Quantity } from '../../api/values.ts';
 import { defaultFlag, list, reasonFlag, wholeNumber } from './flags.ts';
-import { collect } from './pages.ts';
+import { collect } from '../../client/pages.ts';
 import { type Session, remote } from './session.ts';
-import { type Columns, inline, moment, pairs, quantity, table } from './text.ts';
+import { type Columns, inline, moment, pairs, table } from './text.ts';
+import { formatQuantity } from '../../format/money.ts';
 
 const SECONDS_BY_SUFFIX: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400 };
 
@@ -29,7 +30,7 @@ const notesOn = ({ frozen, raises, mode, inherited }: Budget): string =>
   [
     frozen && `FROZEN: ${frozen.reason}`,
     ...raises.map(
-      ({ amount, value, until }) => `+${quantity(amount)}${value ? ` for ${value}` : ''} until ${moment(until)}`,
+      ({ amount, value, until }) => `+${formatQuantity(amount)}${value ? ` for ${value}` : ''} until ${moment(until)}`,
     ),
     mode === 'observe' && 'only observed',
     inherited && 'inherited',
@@ -40,10 +41,10 @@ const notesOn = ({ frozen, raises, mode, inherited }: Budget): string =>
 const COLUMNS: Columns<Budget> = {
   BUDGET: ({ name }) => name,
   LIMIT: ({ limit, unit, each }) =>
-    [quantity(limit), unit !== 'usd' && unit, each && `per ${each}`].filter(Boolean).join(' '),
+    [formatQuantity(limit), unit !== 'usd' && unit, each && `per ${each}`].filter(Boolean).join(' '),
   WINDOW: ({ window }) => window,
-  SETTLED: ({ settled }) => quantity(settled),
-  RESERVED: ({ reserved }) => quantity(reserved),
+  SETTLED: ({ settled }) => formatQuantity(settled),
+  RESERVED: ({ reserved }) => formatQuantity(reserved),
   MATCH: ({ match }) => pairs(match),
   NOTES: notesOn,
 };

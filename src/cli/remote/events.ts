@@ -11,7 +11,7 @@ import {
 import { formatCount } from '../../format/money.ts';
 import { escapeHidden } from '../../format/text.ts';
 import { limitFlag } from './flags.ts';
-import { collect, itemsOf } from './pages.ts';
+import { collect, itemsOf } from '../../client/pages.ts';
 import { type Session, remote } from './session.ts';
 import { warn, writeAll } from './streams.ts';
 import { inline, moment, toJsonLine } from './text.ts';

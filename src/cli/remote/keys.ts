@@ -1,6 +1,6 @@
 import { Argument, type Command } from 'commander';
 import type { Output } from '../../api/types.ts';
-import { collect } from './pages.ts';
+import { collect } from '../../client/pages.ts';
 import { type Session, remote } from './session.ts';
 import { warn } from './streams.ts';
 import { inline, moment } from './text.ts';

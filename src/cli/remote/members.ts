@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import type { Member } from '../../api/types.ts';
 import { list } from './flags.ts';
-import { collect, find } from './pages.ts';
+import { collect } from '../../client/pages.ts';
+import { find } from './pages.ts';
 import { type Session, remote } from './session.ts';
 import { warn } from './streams.ts';
 import { type Columns, inline, moment, table } from './text.ts';

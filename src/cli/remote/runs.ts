@@ -1,12 +1,13 @@
 import type { Command } from 'commander';
 import type { Run, RunStatus, Unit } from '../../api/types.ts';
 import type { Quantity } from '../../api/values.ts';
-import { formatUsd } from '../../format/money.ts';
+import { formatUsd, formatQuantity } from '../../format/money.ts';
 import { ACTION_COLUMNS } from './approvals.ts';
 import { limitFlag } from './flags.ts';
-import { collect, newest } from './pages.ts';
+import { collect } from '../../client/pages.ts';
+import { newest } from './pages.ts';
 import { type Session, remote } from './session.ts';
-import { type Columns, fields, inline, moment, pairs, paragraphs, quantity, table } from './text.ts';
+import { type Columns, fields, inline, moment, pairs, paragraphs, table } from './text.ts';
 
 const COLUMNS: Columns<Run> = {
   RUN: ({ id }) => id,
@@ -33,7 +34,7 @@ async function listRuns(
 function limitsTable(run: Run): string {
   const used: Record<string, Quantity | undefined> = { ...run.settled, active_seconds: Math.round(run.active_seconds) };
   const optional = (amount: Quantity | undefined): string | undefined =>
-    amount === undefined ? undefined : quantity(amount);
+    amount === undefined ? undefined : formatQuantity(amount);
   return table(Object.entries(run.limits), {
     UNIT: ([unit]) => unit,
     USED: ([unit]) => optional(used[unit]),

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { formatUsd } from '../../format/money.ts';
 import { reasonFlag } from './flags.ts';
-import { collect } from './pages.ts';
+import { collect } from '../../client/pages.ts';
 import { type Session, remote } from './session.ts';
 import { inline } from './text.ts';
 

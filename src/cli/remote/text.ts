@@ -1,7 +1,6 @@
 // Lays values out as text that cannot act on a terminal.
 import Table from 'cli-table3';
-import type { Labels, Quantity } from '../../api/values.ts';
-import { formatCount, formatUsd } from '../../format/money.ts';
+import type { Labels } from '../../api/values.ts';
 import { escapeHidden } from '../../format/text.ts';
 
 type Cell = string | number | null | undefined;
@@ -42,9 +41,6 @@ export const paragraphs = (...texts: (string | false | undefined)[]): string => 
 
 /** To the second, in UTC. */
 export const moment = (timestamp: string | null): string | undefined => timestamp?.replace(/\.\d+Z$/, 'Z');
-
-export const quantity = (amount: Quantity): string =>
-  typeof amount === 'string' ? formatUsd(amount) : formatCount(amount);
 
 export const pairs = (labels: Labels): string =>
   Object.entries(labels)

@@ -3,7 +3,7 @@ import type { Claim } from '../../api/actions.ts';
 import type { Input } from '../../api/operations.ts';
 import type { AutoApproval } from '../../api/policy.ts';
 import { scopeOfRun } from '../admission.ts';
-import { toQuantities } from '../amounts.ts';
+import { toQuantities } from '../../api/amounts.ts';
 import type { Draft } from '../draft.ts';
 import type { Principal } from '../identity.ts';
 import { openHold } from '../ledger.ts';

@@ -1,7 +1,7 @@
 // What an attempt did, and what that does to its holds.
 import type { Action, Outcome } from '../../api/actions.ts';
 import type { Input } from '../../api/operations.ts';
-import { parseUsd, toQuantities } from '../amounts.ts';
+import { parseUsd, toQuantities } from '../../api/amounts.ts';
 import type { Draft } from '../draft.ts';
 import type { Principal } from '../identity.ts';
 import { endHold } from '../ledger.ts';

@@ -3,7 +3,7 @@ import type { AutoApproval, MoneyFields, Stage, ToolPolicy } from '../../api/pol
 import type { FieldError } from '../../api/problem.ts';
 import type { JsonObject } from '../../api/values.ts';
 import { type Admission, admit, scopeOfRun } from '../admission.ts';
-import { type Amounts, statedAmounts } from '../amounts.ts';
+import { type Amounts, statedAmounts } from '../../api/amounts.ts';
 import { capsOf, checkToolCaps } from '../caps.ts';
 import type { Draft } from '../draft.ts';
 import { digest } from '../hashing.ts';

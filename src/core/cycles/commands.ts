@@ -1,7 +1,7 @@
 // The Cycles protocol's commands: reservations that belong to no run, on the same ledger as the rest.
 import { type Amount, type CyclesInput, MAX_TTL_MS } from '../../api/cycles.ts';
 import { admit } from '../admission.ts';
-import { toQuantities } from '../amounts.ts';
+import { toQuantities } from '../../api/amounts.ts';
 import { capsOf } from '../caps.ts';
 import type { Draft } from '../draft.ts';
 import { openHold, recordSpend } from '../ledger.ts';

@@ -2,7 +2,7 @@
 import { type Amount, CYCLES_UNITS, type CyclesUnit, SCOPE_LEVELS, type Subject } from '../../api/cycles.ts';
 import type { Labels, Unit } from '../../api/values.ts';
 import { type Scope, scopeOfLabels } from '../admission.ts';
-import type { Amounts } from '../amounts.ts';
+import type { Amounts } from '../../api/amounts.ts';
 import type { Draft } from '../draft.ts';
 import { type Refusable, type Refusal, refuse } from '../refusal.ts';
 

@@ -3,7 +3,7 @@ import type { Caps } from '../../api/caps.ts';
 import { type Amount, CYCLES_UNITS, type CyclesUnit, SCOPE_LEVELS } from '../../api/cycles.ts';
 import type { Problem } from '../../api/problem.ts';
 import type { Labels } from '../../api/values.ts';
-import { type Amounts, amountOf } from '../amounts.ts';
+import { type Amounts, amountOf } from '../../api/amounts.ts';
 import type { Allowance } from '../budgets.ts';
 import type { Draft } from '../draft.ts';
 import type { CyclesTerms, ReservationRecord } from '../records.ts';

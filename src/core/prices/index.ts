@@ -1,6 +1,6 @@
 import type { ModelPrice, Policy } from '../../api/policy.ts';
 import type { Usage } from '../../api/reservations.ts';
-import type { Amounts } from '../amounts.ts';
+import type { Amounts } from '../../api/amounts.ts';
 import { type Refusable, refuse } from '../refusal.ts';
 import { own } from '../validation.ts';
 import { builtInPrices } from './built-in.ts';

@@ -1,6 +1,6 @@
 // The arithmetic of model prices: integers throughout, rounded up once.
 import type { Usage } from '../../api/reservations.ts';
-import { scaleDecimal } from '../amounts.ts';
+import { scaleDecimal } from '../../api/amounts.ts';
 
 export const TOKEN_KINDS = ['input', 'output', 'cache_read', 'cache_write', 'cache_write_1h', 'reasoning'] as const;
 export type TokenKind = (typeof TOKEN_KINDS)[number];

@@ -2,7 +2,7 @@
 import type { Event, Json } from '../../api/client.ts';
 import { type EventDescription, describeEvent } from '../../timeline/describe-event.ts';
 import { actorInWords } from '../parts/actor.ts';
-import { exact } from '../../../../src/format/money.ts';
+import { fromQuantity } from '../../../../src/api/amounts.ts';
 import { formatAmount } from '../parts/quantity.ts';
 
 const SUBJECTS = ['tool', 'agent', 'budget'];
@@ -10,7 +10,7 @@ const SUBJECTS = ['tool', 'agent', 'budget'];
 const words = (value: Json | undefined): string => (typeof value === 'string' ? value : JSON.stringify(value ?? null));
 
 const amountOf = (value: Json | undefined): string =>
-  typeof value === 'string' ? formatAmount('usd', exact(value)) : words(value);
+  typeof value === 'string' ? formatAmount('usd', fromQuantity(value)) : words(value);
 
 function changeOf({ type, data }: Event): string | undefined {
   const budget = `Budget ${words(data.budget)}`;

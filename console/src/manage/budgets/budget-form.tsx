@@ -5,7 +5,7 @@ import { CommandForm } from '../parts/dialog-button.tsx';
 import { Check, Choice, Input, badInput, listIn, textIn } from '../parts/inputs.tsx';
 import { QuietButton } from '../parts/page.tsx';
 import { UNIT_NAMES, quantityIn } from '../parts/quantity.ts';
-import { listAll } from '../queries.ts';
+import { collect } from '../../../../src/client/pages.ts';
 import { WINDOW_NAMES } from './budget-use.tsx';
 
 const TERMS = ['unit', 'limit', 'window', 'match', 'each', 'mode', 'thresholds'] as const;
@@ -53,7 +53,7 @@ function termsIn(form: FormData): Terms {
 async function save(tenant: string, form: FormData, opened?: Budget): Promise<Budget> {
   const name = opened?.name ?? textIn(form, 'name');
   const typed = termsIn(form);
-  const current = (await listAll(bursar.listBudgets)).find((budget) => budget.name === name);
+  const current = (await collect(bursar.listBudgets)).find((budget) => budget.name === name);
   if (current && !opened) throw badInput(`A budget named "${name}" already exists. Edit that one instead.`);
   if (opened && current?.unit !== opened.unit) {
     throw badInput('Someone has deleted this budget or changed its unit since you opened it.');

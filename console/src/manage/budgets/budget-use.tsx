@@ -6,7 +6,7 @@ import { formatMoment } from '../../format/time.ts';
 import { PagedList } from '../../ui/paged-list.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
 import { Tag } from '../parts/page.tsx';
-import { exact } from '../../../../src/format/money.ts';
+import { fromQuantity } from '../../../../src/api/amounts.ts';
 import { barPercent, formatAmount, formatWithUnit, sum } from '../parts/quantity.ts';
 import { type Balance, useList } from '../queries.ts';
 
@@ -62,7 +62,7 @@ interface MeterProps {
 }
 
 function Meter({ label, unit, use, limit }: MeterProps): ReactNode {
-  const [settled, reserved] = [exact(use.settled), exact(use.reserved)];
+  const [settled, reserved] = [fromQuantity(use.settled), fromQuantity(use.reserved)];
   const left = limit - settled - reserved;
   const percent = barPercent(settled + reserved, limit);
   const rest = left < 0n ? `${formatAmount(unit, -left)} over` : `${formatAmount(unit, left)} left`;
@@ -91,7 +91,7 @@ export function BudgetUse({ budget }: { budget: Budget }): ReactNode {
   return (
     <div>
       <span className="amount">{formatWithUnit(unit, raisedLimit(budget))}</span> each. Together,{' '}
-      {formatAmount(unit, exact(settled))} settled and {formatAmount(unit, exact(reserved))} reserved.
+      {formatAmount(unit, fromQuantity(settled))} settled and {formatAmount(unit, fromQuantity(reserved))} reserved.
     </div>
   );
 }
@@ -112,7 +112,7 @@ export function Allowances({ budget: { name, unit, each } }: { budget: Budget })
               <Text weight="medium">
                 <SafeText>{label}</SafeText>
               </Text>
-              <Meter label={label} unit={unit} use={balance} limit={exact(balance.limit)} />
+              <Meter label={label} unit={unit} use={balance} limit={fromQuantity(balance.limit)} />
             </>
           );
         }}

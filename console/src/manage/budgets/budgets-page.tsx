@@ -7,7 +7,7 @@ import { SafeText } from '../../ui/safe-text.tsx';
 import { DialogButton, CommandForm } from '../parts/dialog-button.tsx';
 import { FreezeButton, FreezeNotice, FreezeTenant } from '../parts/freeze.tsx';
 import { Disclosure, Item, ManagePage } from '../parts/page.tsx';
-import { exact } from '../../../../src/format/money.ts';
+import { fromQuantity } from '../../../../src/api/amounts.ts';
 import { formatWithUnit } from '../parts/quantity.ts';
 import { useBudgets, useIsAdmin } from '../queries.ts';
 import { BudgetForm } from './budget-form.tsx';
@@ -60,7 +60,8 @@ function BudgetItem({ budget }: { budget: Budget }): ReactNode {
       <BudgetUse budget={budget} />
       {raises.map(({ amount, value, until }) => (
         <Muted key={value ?? ''}>
-          The usual {formatWithUnit(unit, exact(limit))} is raised by {formatWithUnit(unit, exact(amount))}
+          The usual {formatWithUnit(unit, fromQuantity(limit))} is raised by{' '}
+          {formatWithUnit(unit, fromQuantity(amount))}
           {value !== null && <SafeText>{` for ${value}`}</SafeText>} <Moment verb="until" at={until} />.
         </Muted>
       ))}

@@ -3,7 +3,7 @@ import { type Budget, bursar } from '../../api/client.ts';
 import { useViewer } from '../../session/identity.ts';
 import { CommandForm } from '../parts/dialog-button.tsx';
 import { Choice, Input, ReasonInput, textIn } from '../parts/inputs.tsx';
-import { exact } from '../../../../src/format/money.ts';
+import { fromQuantity } from '../../../../src/api/amounts.ts';
 import { UNIT_NAMES, formatWithUnit, quantityIn } from '../parts/quantity.ts';
 
 const DURATIONS_BY_SECONDS = {
@@ -19,7 +19,7 @@ export function RaiseForm({ budget: { name, unit, limit, each } }: { budget: Bud
   return (
     <CommandForm
       title={`Raise ${name} for a while`}
-      description={`Adds to the limit of ${formatWithUnit(unit, exact(limit))}, in place of an earlier raise. An amount of 0 ends one.`}
+      description={`Adds to the limit of ${formatWithUnit(unit, fromQuantity(limit))}, in place of an earlier raise. An amount of 0 ends one.`}
       confirm="Raise"
       send={(form) =>
         bursar.raiseBudget({

@@ -6,7 +6,8 @@ import { Notice } from '../../ui/notice.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
 import { CommandForm } from '../parts/dialog-button.tsx';
 import { Check, Input, badInput, listIn, textIn } from '../parts/inputs.tsx';
-import { listAll, useMembers, usePolicy } from '../queries.ts';
+import { collect } from '../../../../src/client/pages.ts';
+import { useMembers, usePolicy } from '../queries.ts';
 
 /** The built-in roles, those that policy names and those that anyone holds, each with what it allows. */
 function rolesOnOffer(policy: Policy | undefined, held: string[]): Map<string, string> {
@@ -48,7 +49,7 @@ function RoleInputs({ held }: { held: string[] }): ReactNode {
 /** The same call replaces a member's roles, which adding must never do by accident. */
 async function add(tenant: string, form: FormData): Promise<Member> {
   const member = textIn(form, 'member');
-  if ((await listAll(bursar.listMembers)).some(({ id }) => id === member)) {
+  if ((await collect(bursar.listMembers)).some(({ id }) => id === member)) {
     throw badInput(`"${member}" is already a member. Change their roles instead.`);
   }
   return bursar.putMember({ tenant, member, roles: rolesIn(form), email: textIn(form, 'email') || undefined });

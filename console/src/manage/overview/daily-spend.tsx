@@ -1,6 +1,7 @@
 import type { ReactNode } from 'react';
 import type { Budget, Overview } from '../../api/client.ts';
-import { exact, formatUsd } from '../../../../src/format/money.ts';
+import { fromQuantity } from '../../../../src/api/amounts.ts';
+import { formatUsd } from '../../../../src/format/money.ts';
 import { Muted, Panel } from '../../ui/layout.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
 import { formatAmount } from '../parts/quantity.ts';
@@ -17,15 +18,16 @@ export const dailyBudgetOf = (budgets: Budget[]): Budget | undefined =>
   budgets
     .filter(({ unit, window, mode }) => unit === 'usd' && window === 'day' && mode === 'enforce')
     .filter(({ match, each }) => each === null && Object.keys(match).length === 0)
-    .toSorted((a, b) => Number(exact(a.limit) - exact(b.limit)))[0];
+    .toSorted((a, b) => Number(fromQuantity(a.limit) - fromQuantity(b.limit)))[0];
 
 export function DailySpend({ days, budget }: { days: Overview['days']; budget?: Budget }): ReactNode {
-  const hasSpend = days.some(({ usd }) => exact(usd) > 0n);
-  const isInScale = budget !== undefined && days.some(({ usd }) => exact(usd) * MAX_HEADROOM >= exact(budget.limit));
+  const hasSpend = days.some(({ usd }) => fromQuantity(usd) > 0n);
+  const isInScale =
+    budget !== undefined && days.some(({ usd }) => fromQuantity(usd) * MAX_HEADROOM >= fromQuantity(budget.limit));
   const legend = budget && (
     <Muted>
       {hasSpend && isInScale && <span className="m-ceiling" />}
-      <SafeText>{`Budget “${budget.name}”: ${formatAmount('usd', exact(budget.limit))} a day`}</SafeText>
+      <SafeText>{`Budget “${budget.name}”: ${formatAmount('usd', fromQuantity(budget.limit))} a day`}</SafeText>
       {hasSpend && !isInScale && ', far above this chart'}
     </Muted>
   );

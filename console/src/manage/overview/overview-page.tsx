@@ -2,7 +2,8 @@ import { SegmentedControl } from '@radix-ui/themes';
 import { useNavigate, useSearch } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
 import type { Budget, Overview } from '../../api/client.ts';
-import { exact, formatCount } from '../../../../src/format/money.ts';
+import { fromQuantity } from '../../../../src/api/amounts.ts';
+import { formatCount } from '../../../../src/format/money.ts';
 import { formatDuration } from '../../format/time.ts';
 import { useViewer } from '../../session/identity.ts';
 import { Muted, Panel } from '../../ui/layout.tsx';
@@ -26,7 +27,7 @@ function totalsOf({ days, denials, approvals }: Overview, daily?: Budget): Total
     daily && `of ${formatAmount('usd', raisedLimit(daily))}${daily.raises.length > 0 ? ', with a raise' : ''}`;
   return [
     ['Spent', formatSpend(sum(days.map(({ usd }) => usd))), `in ${counted(days.length, 'day')}`],
-    ['Today', formatSpend(exact(days.at(-1)?.usd ?? '0')), allowed ?? 'so far'],
+    ['Today', formatSpend(fromQuantity(days.at(-1)?.usd ?? '0')), allowed ?? 'so far'],
     ['Denials', formatCount(denials.reduce((total, { count }) => total + count, 0)), counted(denials.length, 'cause')],
     [
       'Time to approve',

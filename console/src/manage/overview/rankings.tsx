@@ -2,7 +2,8 @@
 import { Text } from '@radix-ui/themes';
 import type { ReactNode } from 'react';
 import type { Overview, ProblemCode } from '../../api/client.ts';
-import { exact, formatCount } from '../../../../src/format/money.ts';
+import { fromQuantity } from '../../../../src/api/amounts.ts';
+import { formatCount } from '../../../../src/format/money.ts';
 import { humanize } from '../../../../src/format/text.ts';
 import { Muted, Panel } from '../../ui/layout.tsx';
 import { SafeText } from '../../ui/safe-text.tsx';
@@ -54,8 +55,8 @@ export function SpendBy({ noun, spend }: { noun: string; spend: Overview['agents
   const ranks = spend.map(({ name, usd, calls }) => ({
     name,
     note: counted(calls, 'call'),
-    size: exact(usd),
-    figure: formatSpend(exact(usd)),
+    size: fromQuantity(usd),
+    figure: formatSpend(fromQuantity(usd)),
   }));
   return (
     <Panel title={`Spend by ${noun}`}>

@@ -1,9 +1,10 @@
 // Amounts of a budget's unit. Dollars are decimal strings, and every other unit a whole number.
 import type { Unit } from '../../api/client.ts';
-import { type Quantity, exact, formatCount, formatUsd } from '../../../../src/format/money.ts';
+import type { Quantity } from '../../../../src/api/values.ts';
+import { fromQuantity, toQuantity } from '../../../../src/api/amounts.ts';
+import { formatCount, formatQuantity } from '../../../../src/format/money.ts';
 import { badInput, textIn } from './inputs.tsx';
 
-const USD_DECIMALS = 8;
 const CENT = 1_000_000n;
 
 export const UNIT_NAMES: Record<Unit, string> = {
@@ -15,13 +16,11 @@ export const UNIT_NAMES: Record<Unit, string> = {
   tool_calls: 'Tool calls',
 };
 
-export const sum = (quantities: Quantity[]): bigint => quantities.reduce((total, next) => total + exact(next), 0n);
+export const sum = (quantities: Quantity[]): bigint =>
+  quantities.reduce((total, next) => total + fromQuantity(next), 0n);
 
-export function formatAmount(unit: Unit, amount: bigint): string {
-  if (unit !== 'usd') return formatCount(amount);
-  const digits = String(amount).padStart(USD_DECIMALS + 1, '0');
-  return formatUsd(`${digits.slice(0, -USD_DECIMALS)}.${digits.slice(-USD_DECIMALS)}`);
-}
+export const formatAmount = (unit: Unit, amount: bigint): string =>
+  unit === 'usd' ? formatQuantity(toQuantity(unit, amount)) : formatCount(amount);
 
 /** For reports: to the nearest cent from a dollar up. Below that, the small digits are the story. */
 export const formatSpend = (microcents: bigint): string =>

@@ -7,7 +7,7 @@ import { Notice } from '../../ui/notice.tsx';
 import { PagedList } from '../../ui/paged-list.tsx';
 import { FreezeNotice, FreezeTenant } from '../parts/freeze.tsx';
 import { Item, ManagePage, Tag } from '../parts/page.tsx';
-import { exact } from '../../../../src/format/money.ts';
+import { fromQuantity } from '../../../../src/api/amounts.ts';
 import { counted, formatSpend, sum } from '../parts/quantity.ts';
 import { Totals } from '../parts/totals.tsx';
 import { useList } from '../queries.ts';
@@ -16,10 +16,10 @@ function TenantItem({ tenant: { id, frozen, usd_today, usd_30_days } }: { tenant
   const spend = (
     <>
       <span>
-        <span className="amount">{formatSpend(exact(usd_today))}</span> today
+        <span className="amount">{formatSpend(fromQuantity(usd_today))}</span> today
       </span>
       <span>
-        <span className="amount">{formatSpend(exact(usd_30_days))}</span> in 30 days
+        <span className="amount">{formatSpend(fromQuantity(usd_30_days))}</span> in 30 days
       </span>
     </>
   );

@@ -1,5 +1,5 @@
 // Amounts are integers, held as strings so that records stay JSON. Dollars count in 10^-8.
-import type { Quantities, Quantity, Unit } from '../api/values.ts';
+import type { Quantities, Quantity, Unit } from './values.ts';
 
 export type Amounts = Partial<Record<Unit, string>>;
 
