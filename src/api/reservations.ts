@@ -15,6 +15,7 @@ export const Usage = z
     cache_write_1h_tokens: Tokens.optional(),
     reasoning_tokens: Tokens.optional(),
     service_tier: Name.optional().describe('The tier that the provider says it used.'),
+    hosted_tool_calls: z.record(Name, Tokens).optional().describe('How often the provider ran each hosted tool.'),
   })
   .refine((usage) => (usage.cache_read_tokens ?? 0) + (usage.cache_write_tokens ?? 0) <= usage.input_tokens, {
     path: ['input_tokens'],
@@ -61,6 +62,10 @@ const call = {
   model: text(255).optional(),
   input_tokens: Tokens.optional(),
   max_output_tokens: Tokens.optional(),
+  min_output_tokens: Tokens.optional().describe('You accept as few as this, and will apply `fitted`.'),
+  unseen_input: z.boolean().optional().describe("The provider adds input, so hold the model's whole context window."),
+  hosted_tools: z.array(Name).max(100).optional().describe('Tools that the provider may run during the call.'),
+  max_hosted_calls: Count.max(1000).optional().describe('For all of them together. You will apply `fitted`.'),
   service_tier: Name.optional(),
   accept_caps: z.boolean().optional().describe('You will apply `caps.max_output_tokens`, so hold only that much.'),
   operation_id: Id.optional().describe("Reservations that share it count against the run's retries."),
@@ -76,6 +81,11 @@ const caps: z.ZodOptional<z.ZodType<Caps>> = z
   })
   .optional();
 
+const fitted = z
+  .object({ budget: Name, max_output_tokens: Count.optional(), max_hosted_calls: Count.optional() })
+  .optional()
+  .describe('Present when the call was made smaller to fit this budget.');
+
 const problem = z.looseObject({ code: z.string(), detail: z.string() }) as z.ZodType as z.ZodType<Problem>;
 
 export const reservationOperations = {
@@ -86,7 +96,7 @@ export const reservationOperations = {
       ...keyed,
       ttl_seconds: Seconds.optional().describe('After this long without a report it becomes unknown. Default 300.'),
     }),
-    output: Reservation.extend({ decision: z.enum(['ALLOW', 'ALLOW_WITH_CAPS']), caps }),
+    output: Reservation.extend({ decision: z.enum(['ALLOW', 'ALLOW_WITH_CAPS']), caps, fitted }),
   },
   dryRun: {
     summary: "Decide a reservation, or a tool's cost, without reserving anything",
@@ -94,6 +104,7 @@ export const reservationOperations = {
     output: z.object({
       decision: z.enum(['ALLOW', 'ALLOW_WITH_CAPS', 'DENY']),
       caps,
+      fitted,
       estimate: Quantities.optional(),
       problem: problem.optional(),
     }),
