@@ -91,6 +91,7 @@ export const actionOperations = {
       resources: Resources.optional(),
       facts: ExactObject.optional(),
       ineligible,
+      stage: Stage.optional().describe('The stage that the backend will run. A mismatch is refused.'),
       claim: z.boolean().optional().describe('Also claim it, if it needs no approval and runs in the backend.'),
     }),
     output: Action.extend({ provider_key: z.string().optional().describe('Present when it was claimed.') }),

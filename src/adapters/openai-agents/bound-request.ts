@@ -1,6 +1,6 @@
 // Bounds one model request, or says by name why it cannot be bounded.
 import { type AgentInputItem, type ModelRequest, UserError } from '@openai/agents';
-import { boundTextTokens } from '../../metering/bounds.ts';
+import { boundTokens } from '../../metering/bounds.ts';
 
 /** Provider settings that cannot add input, output or fees. Any other might, unseen. */
 const HARMLESS_PROVIDER_DATA = new Set([
@@ -47,5 +47,5 @@ export function boundInputTokens(request: ModelRequest): number {
   if (unbounded)
     throw new UserError(`Bursar cannot bound the cost of a request with ${unbounded}, so it was not sent.`);
   const { systemInstructions, input, tools, outputType } = request;
-  return boundTextTokens({ systemInstructions, input, tools, outputType });
+  return boundTokens({ model: '', text: { systemInstructions, input, tools, outputType } });
 }

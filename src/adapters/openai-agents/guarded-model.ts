@@ -2,7 +2,7 @@
 import { type Model, type ModelRequest, type ModelResponse, UserError } from '@openai/agents';
 import { type Caps, capsAllow } from '../../api/caps.ts';
 import { type Bursar, BursarError, type Usage } from '../../client/index.ts';
-import { isCertainlyUnbilled } from '../../metering/bounds.ts';
+import { isCertainlyUnbilled } from '../../metering/model-call.ts';
 import { readOpenAiUsage } from '../../metering/openai.ts';
 import { boundInputTokens } from './bound-request.ts';
 import { tidyCalls } from './tidy-calls.ts';

@@ -12,7 +12,7 @@ import { prepareFunctionToolInput, setFunctionToolPreparedInput } from '@openai/
 import { stringify } from 'safe-stable-stringify';
 import type { ToolDefinition } from '../../api/definitions.ts';
 import type { JsonObject } from '../../client/index.ts';
-import { INVALID_ARGUMENTS } from '../tell-model.ts';
+import { INVALID_ARGUMENTS } from '../../client/tell-model.ts';
 import { UNREADABLE } from './tidy-calls.ts';
 import { type ToolCall, type ToolCalls, toolCallOf } from './tool-calls.ts';
 

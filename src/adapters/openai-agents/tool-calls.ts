@@ -1,7 +1,7 @@
 // Follows each of an agent's tool calls from its proposal to what the model is told.
 import { stringify } from 'safe-stable-stringify';
 import { type Action, type Bursar, BursarError, type Json, type JsonObject } from '../../client/index.ts';
-import { UNKNOWN_OUTCOME, stopsAgent, tellOutcome, tellRefusal, withEdit } from '../tell-model.ts';
+import { UNKNOWN_OUTCOME, stopsAgent, tellOutcome, tellRefusal, withEdit } from '../../client/tell-model.ts';
 
 /** A call as the model wrote it. */
 export interface ToolCall {

@@ -7,13 +7,8 @@ import { inline, toJsonLine } from './text.ts';
 export const EXIT_NO = 1;
 export const EXIT_FAILED = 2;
 
-function problemOf(error: unknown): Problem {
-  if (!(error instanceof BursarError)) return problem('invalid_request', (error as Error).message);
-  if (error.cause === undefined) return error.problem;
-  // The client's own advice is about idempotency keys, which these commands do not take.
-  const advice = 'Check that it is running there. If this was a change, see whether it was made before you repeat it.';
-  return { ...error.problem, detail: error.message.replace(/Repeat the call .*/, advice) };
-}
+const problemOf = (error: unknown): Problem =>
+  error instanceof BursarError ? error.problem : problem('invalid_request', (error as Error).message);
 
 export function reportFailure(error: unknown, wantsJson: boolean): void {
   const refused = problemOf(error);

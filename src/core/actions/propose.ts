@@ -74,6 +74,9 @@ export function propose(draft: Draft, input: Propose, principal: Principal): Ref
   if (isRefusal(found)) return found;
   if (input.ineligible !== undefined) return refuse('ineligible', input.ineligible);
   const { run, tool } = found;
+  if (tool.runsIn === 'backend' && (input.stage ?? tool.stage) !== tool.stage) {
+    return refuse('stage_mismatch', `Policy wants "${tool.name}" to be ${tool.stage}, but its code is ${input.stage}.`);
+  }
   const action = admitCall(draft, run, tool, input.prepared ?? input);
   if (isRefusal(action)) return action;
 

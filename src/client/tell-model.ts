@@ -1,9 +1,11 @@
 // What a model is told about a tool call, in words that keep it from doing the wrong thing next.
-import type { Action, BursarError, ProblemCode } from '../client/index.ts';
+import type { Action } from '../api/actions.ts';
+import type { BursarError, ProblemCode } from '../api/problem.ts';
 
 /** Refusals of the run rather than of one call. They stop the agent instead of reaching the model. */
 const STOPS_AGENT: ProblemCode[] = [
   'unavailable',
+  'rate_limited',
   'internal',
   'unauthenticated',
   'forbidden',
@@ -25,8 +27,9 @@ export function tellRefusal({ code, message }: BursarError): string {
 export const UNKNOWN_OUTCOME =
   'Outcome unknown: this may or may not have happened. Do not repeat it. A person will check.';
 
-export function tellOutcome({ state, result, reason, note }: Action): string {
-  const why = reason ? ` ${reason}` : '';
+export function tellOutcome({ state, result, reason, error, note }: Action): string {
+  const cause = reason ?? (error as { reason?: unknown } | null | undefined)?.reason;
+  const why = typeof cause === 'string' ? ` ${cause}` : '';
   switch (state) {
     case 'succeeded':
       return typeof result === 'string' ? result : JSON.stringify(result ?? 'Done.');
@@ -38,7 +41,7 @@ export function tellOutcome({ state, result, reason, note }: Action): string {
       return `Rejected: a person declined this. Do not propose it again.${note ? ` Their note: ${note}` : ''}`;
     case 'expired':
     case 'canceled':
-      return `Not done: the action's state is ${state}.${why}`;
+      return `Not done: it was ${state === 'expired' ? 'not approved and run in time' : 'canceled'}, and will not run.${why}`;
     case 'pending':
     case 'approved':
       return `Waiting: it has not run yet. Do not propose it again.${why}`;
