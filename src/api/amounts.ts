@@ -47,8 +47,8 @@ export function statedAmounts(source: Quantities): Amounts {
   return amounts;
 }
 
-export function addAmounts(base: Amounts, change: Amounts, sign: 1n | -1n = 1n): Amounts {
+export function addAmounts(base: Amounts, change: Amounts, times: bigint = 1n): Amounts {
   const sum = { ...base };
-  for (const unit of unitsOf(change)) sum[unit] = String(amountOf(base, unit) + sign * amountOf(change, unit));
+  for (const unit of unitsOf(change)) sum[unit] = String(amountOf(base, unit) + times * amountOf(change, unit));
   return sum;
 }

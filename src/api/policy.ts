@@ -50,6 +50,9 @@ export const ToolPolicy = z.strictObject({
   usd: Usd.optional().describe('The most that one call can cost.'),
   credits: Count.optional(),
   risk_points: Count.optional(),
+  input_tokens: Count.max(1e9)
+    .optional()
+    .describe("What one call of a hosted tool may add to the model's input. The default is 16,000."),
   unique_by: z.array(Field).min(1).max(16).optional().describe('The arguments that form the business key.'),
   safe_fields: z.array(Field).max(16).optional().describe('The arguments that may appear in events.'),
   money: MoneyFields.optional(),
@@ -72,6 +75,7 @@ const rates = {
 export const ModelPrice = z
   .strictObject({
     ...rates,
+    context_tokens: z.int().min(1).max(1e9).optional().describe('The most input that the model accepts.'),
     tiers: z
       .array(z.strictObject({ above_input_tokens: Count, ...rates }))
       .max(8)

@@ -55,7 +55,7 @@ function post(draft: Draft, before: ReservationState | undefined, reservation: R
 }
 
 type Terms = Partial<
-  Pick<ReservationRecord, 'action_id' | 'model' | 'service_tier' | 'prices' | 'cycles' | 'due_at_ms'>
+  Pick<ReservationRecord, 'action_id' | 'model' | 'service_tier' | 'prices' | 'hosted' | 'cycles' | 'due_at_ms'>
 >;
 
 function newReservation(draft: Draft, scope: Scope, estimate: Amounts, terms: Terms): ReservationRecord {
@@ -72,6 +72,7 @@ function newReservation(draft: Draft, scope: Scope, estimate: Amounts, terms: Te
     model: terms.model ?? null,
     service_tier: terms.service_tier ?? null,
     prices: terms.prices ?? null,
+    hosted: terms.hosted ?? null,
     cycles: terms.cycles ?? null,
     provider_request_id: null,
     created_at_ms: draft.nowMs,
@@ -92,7 +93,7 @@ export function openHold(draft: Draft, admission: Admission, terms: Terms): Rese
   // A claim counts no further call, so an observed count of calls has already had its say.
   noteObserved(
     draft,
-    admission.observed.filter(({ problem }) => problem.unit !== 'tool_calls'),
+    admission.observed.filter(({ problem }) => problem.unit !== 'tool_calls' || hold.action_id === null),
     hold,
   );
   return hold;

@@ -147,6 +147,14 @@ export interface CyclesTerms {
   expires_at_ms: number;
 }
 
+/** The tools that the provider may run during a model call. */
+export interface HostedTerms {
+  /** What one call of each cost when this was reserved. */
+  costs: Record<string, Amounts>;
+  /** How many calls are held. */
+  calls: number;
+}
+
 export interface ReservationRecord extends Timed {
   run_id: string | null;
   action_id: string | null;
@@ -159,6 +167,7 @@ export interface ReservationRecord extends Timed {
   service_tier: string | null;
   /** What policy said the model costs when this was reserved. */
   prices: NonNullable<Policy['prices']> | null;
+  hosted: HostedTerms | null;
   cycles: CyclesTerms | null;
   provider_request_id: string | null;
   finalized_at_ms: number | null;

@@ -1,9 +1,10 @@
 // The commands that end a reservation.
 import type { Input } from '../api/operations.ts';
 import type { Reservation } from '../api/reservations.ts';
-import { type Amounts, formatUsd, statedAmounts, toQuantities } from '../api/amounts.ts';
+import { type Amounts, addAmounts, formatUsd, statedAmounts, toQuantities } from '../api/amounts.ts';
 import type { Draft } from './draft.ts';
 import { canonical } from './hashing.ts';
+import { heldFor, hostedFees } from './hosted-tools.ts';
 import { type Principal, canReach } from './identity.ts';
 import { type HoldEnding, endHold } from './ledger.ts';
 import { currentPolicy } from './policy.ts';
@@ -65,7 +66,7 @@ function end(
   draft: Draft,
   reservation: ReservationRecord,
   ending: HoldEnding,
-  reason?: string,
+  evidence?: object,
 ): Refusable<Reservation> {
   if (reservation.action_id !== null) {
     return refuse('wrong_state', "This reservation ends with its action's outcome.", {
@@ -80,13 +81,13 @@ function end(
   if (reservation.state === 'settled' || (reservation.state === 'released' && ending.state !== 'settled')) {
     return refuse('wrong_state', `The reservation is already ${reservation.state}.`, { state: reservation.state });
   }
-  return reservationView(endReservation(draft, reservation, ending, reason === undefined ? undefined : { reason }));
+  return reservationView(endReservation(draft, reservation, ending, evidence));
 }
 
 /** A unit that the report leaves out is charged at its estimate. */
 function actualOf(draft: Draft, reservation: ReservationRecord, input: Input<'settle'>): Refusable<Amounts> {
   const stated = statedAmounts(input);
-  const { estimate, model } = reservation;
+  const { estimate, model, hosted } = reservation;
   if (input.usage === undefined) {
     const lacksCost = estimate.usd !== undefined && stated.usd === undefined;
     return lacksCost ? invalid('usd', 'is required, unless usage is given') : { ...estimate, ...stated };
@@ -98,7 +99,11 @@ function actualOf(draft: Draft, reservation: ReservationRecord, input: Input<'se
     { prices: reservation.prices ?? undefined, model, serviceTier, atMs: reservation.created_at_ms },
     input.usage,
   );
-  return isRefusal(priced) ? priced : { ...estimate, ...stated, ...priced };
+  if (isRefusal(priced)) return priced;
+  const fees = hostedFees(hosted, input.usage);
+  if (isRefusal(fees)) return fees;
+  const withoutFees = hosted ? addAmounts(estimate, heldFor(hosted.costs, hosted.calls), -1n) : estimate;
+  return addAmounts({ ...withoutFees, ...stated, ...priced }, fees);
 }
 
 export function settle(draft: Draft, input: Input<'settle'>, principal: Principal): Refusable<Reservation> {
@@ -106,7 +111,8 @@ export function settle(draft: Draft, input: Input<'settle'>, principal: Principa
   if (isRefusal(reservation)) return reservation;
   const actual = actualOf(draft, reservation, input);
   if (isRefusal(actual)) return actual;
-  return end(draft, reservation, { state: 'settled', actual, provider_request_id: input.provider_request_id ?? null });
+  const ending: HoldEnding = { state: 'settled', actual, provider_request_id: input.provider_request_id ?? null };
+  return end(draft, reservation, ending, { hosted_tool_calls: input.usage?.hosted_tool_calls });
 }
 
 const endAs =
@@ -133,11 +139,11 @@ export function resolveReservation(
       draft,
       reservation,
       { state: 'settled', actual: { ...estimate, ...statedAmounts(input) } },
-      input.reason,
+      { reason: input.reason },
     );
   }
   if (input.usd !== undefined) return invalid('usd', 'cannot be given when releasing');
-  return end(draft, reservation, { state: 'released' }, input.reason);
+  return end(draft, reservation, { state: 'released' }, { reason: input.reason });
 }
 
 export function expireReservation(draft: Draft, reservation: ReservationRecord): void {

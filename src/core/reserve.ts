@@ -2,15 +2,16 @@
 import type { Caps } from '../api/caps.ts';
 import type { Input, Output } from '../api/operations.ts';
 import { type ToolCode, admitTool, resolveTool } from './actions/tools.ts';
-import { type Admission, admit, scopeOfRun } from './admission.ts';
-import { type Amounts, statedAmounts, toQuantities, unitsOf } from '../api/amounts.ts';
+import { type Scope, admit, scopeOfRun } from './admission.ts';
+import { statedAmounts, toQuantities, unitsOf } from '../api/amounts.ts';
 import { capsOf } from './caps.ts';
 import { addOne, countOf } from './counters.ts';
 import type { Draft } from './draft.ts';
 import type { Principal } from './identity.ts';
 import { openHold } from './ledger.ts';
+import { type Call, type Sized, admitModelCall, checkNoModelFields } from './model-call.ts';
 import { currentPolicy, policyVersions } from './policy.ts';
-import { overridesFor, priceBound } from './prices/index.ts';
+import { overridesFor } from './prices/index.ts';
 import type { RunRecord } from './records.ts';
 import { type Refusable, type Refusal, invalid, isRefusal, refuse } from './refusal.ts';
 import { reservationView } from './reservations.ts';
@@ -20,33 +21,20 @@ import { SECOND_MS } from './time.ts';
 
 const DEFAULT_TTL_SECONDS = 300;
 
-type Call = Omit<Input<'reserve'>, 'idempotency_key'>;
-
-interface Verdict {
-  admission: Admission;
+interface Verdict extends Sized {
   caps: Caps | undefined;
   /** The counters that going ahead adds to. */
   attemptsId?: string | undefined;
   stepsId?: string | undefined;
 }
 
-function estimateOf(draft: Draft, call: Call, caps: Caps | undefined): Refusable<Amounts> {
+function admitStated(draft: Draft, scope: Scope, call: Call): Refusable<Sized> {
+  const flaw = checkNoModelFields(call);
+  if (flaw) return flaw;
   const stated = statedAmounts(call);
-  const { model, input_tokens, max_output_tokens, service_tier } = call;
-  if (model === undefined) {
-    if ((input_tokens ?? max_output_tokens ?? service_tier) !== undefined) {
-      return invalid('model', 'is required with input_tokens, max_output_tokens or service_tier');
-    }
-    return unitsOf(stated).length > 0 ? stated : invalid('usd', 'is required, unless a model or another unit is given');
-  }
-  if (stated.usd ?? stated.tokens) return invalid(stated.usd ? 'usd' : 'tokens', 'cannot be given with a model');
-  if (input_tokens === undefined) return invalid('input_tokens', 'is required with a model');
-  if (max_output_tokens === undefined) return invalid('max_output_tokens', 'is required with a model');
-  // Only a caller who will apply the cap may be given the smaller hold.
-  const outputTokens = Math.min(max_output_tokens, (call.accept_caps && caps?.max_output_tokens) || Infinity);
-  const priced = { prices: currentPolicy(draft).prices, model, serviceTier: service_tier ?? null, atMs: draft.nowMs };
-  const bound = priceBound(priced, input_tokens, outputTokens);
-  return isRefusal(bound) ? bound : { ...stated, ...bound };
+  if (unitsOf(stated).length === 0) return invalid('usd', 'is required, unless a model or another unit is given');
+  const admission = admit(draft, scope, stated);
+  return isRefusal(admission) ? admission : { admission };
 }
 
 function noStepsLeft({ budgets: [budget] }: Caps): Refusal {
@@ -57,21 +45,22 @@ function noStepsLeft({ budgets: [budget] }: Caps): Refusal {
 function assess(draft: Draft, run: RunRecord, call: Call): Refusable<Verdict> {
   const scope = scopeOfRun(draft, run);
   const caps = capsOf(draft, scope);
-  const estimate = estimateOf(draft, call, caps);
-  const admission = isRefusal(estimate) ? estimate : admit(draft, scope, estimate);
-  if (isRefusal(admission)) return admission;
+  const { model } = call;
+  const sized =
+    model === undefined ? admitStated(draft, scope, call) : admitModelCall(draft, { run, scope, caps }, model, call);
+  if (isRefusal(sized)) return sized;
   const attemptsId = call.operation_id === undefined ? undefined : `attempts/${run.id}/${call.operation_id}`;
   const noRetries = attemptsId === undefined ? undefined : checkRetries(run, countOf(draft, attemptsId));
   if (noRetries) return noRetries;
-  if (caps?.max_steps_remaining === undefined) return { admission, caps, attemptsId };
+  if (caps?.max_steps_remaining === undefined) return { ...sized, caps, attemptsId };
 
   // Counted for the whole tree, or a child run would start afresh.
   const stepsId = `steps/${run.root_id ?? run.id}`;
-  const isStep = call.model !== undefined;
+  const isStep = model !== undefined;
   const remaining = Math.max(0, caps.max_steps_remaining - countOf(draft, stepsId)) - Number(isStep);
   if (remaining < 0) return noStepsLeft(caps);
   return {
-    admission,
+    ...sized,
     caps: { ...caps, max_steps_remaining: remaining },
     attemptsId,
     stepsId: isStep ? stepsId : undefined,
@@ -86,7 +75,7 @@ export function reserve(draft: Draft, input: Input<'reserve'>, principal: Princi
   const verdict = isRefusal(run) ? run : assess(draft, run, input);
   if (isRefusal(verdict)) return verdict;
 
-  const { admission, caps, attemptsId, stepsId } = verdict;
+  const { admission, caps, fitted, hosted, attemptsId, stepsId } = verdict;
   const attempt = attemptsId && addOne(draft, attemptsId);
   if (stepsId) addOne(draft, stepsId);
   const { model, service_tier, ttl_seconds = DEFAULT_TTL_SECONDS } = input;
@@ -95,6 +84,7 @@ export function reserve(draft: Draft, input: Input<'reserve'>, principal: Princi
     model,
     service_tier,
     prices,
+    hosted,
     due_at_ms: draft.nowMs + ttl_seconds * SECOND_MS,
   });
   const view = reservationView(hold);
@@ -104,9 +94,11 @@ export function reserve(draft: Draft, input: Input<'reserve'>, principal: Princi
     estimate: view.estimate,
     attempt,
     caps,
+    fitted,
+    hosted_tools: hosted && Object.keys(hosted.costs),
     ...policyVersions(draft),
   });
-  return Object.assign(view, { decision: decisionOf(caps), caps });
+  return Object.assign(view, { decision: decisionOf(caps), caps, fitted });
 }
 
 type DryRun = Input<'dryRun'> & { code?: ToolCode | undefined };
@@ -124,6 +116,8 @@ export function dryRun(draft: Draft, input: DryRun, principal: Principal): Refus
   if (tool !== undefined && (model !== undefined || unitsOf(statedAmounts(input)).length > 0)) {
     return invalid('tool', 'cannot be given with a model or an amount');
   }
+  const flaw = tool === undefined ? undefined : checkNoModelFields(input);
+  if (flaw) return flaw;
   const run = checkDispatch(draft, principal, found);
   const assessIn = (open: RunRecord): Refusable<Verdict> =>
     tool === undefined ? assess(draft, open, input) : assessTool(draft, open, tool, code);
@@ -132,12 +126,18 @@ export function dryRun(draft: Draft, input: DryRun, principal: Principal): Refus
 
   const answer: Output<'dryRun'> = isRefusal(verdict)
     ? { decision: 'DENY', problem: verdict.problem }
-    : { decision: decisionOf(verdict.caps), caps: verdict.caps, estimate: toQuantities(verdict.admission.amounts) };
+    : {
+        decision: decisionOf(verdict.caps),
+        caps: verdict.caps,
+        fitted: verdict.fitted,
+        estimate: toQuantities(verdict.admission.amounts),
+      };
   const { problem, ...decided } = answer;
   draft.emit('request.dry_run', draft.subject, {
     ...decided,
     tool,
     model,
+    hosted_tools: input.hosted_tools,
     code: problem?.code,
     reason: problem?.detail,
     ...policyVersions(draft),

@@ -1,8 +1,16 @@
 // Reads @pydantic/genai-prices as data. Its own matching and arithmetic would underprice without failing.
-import { type MatchLogic, type ModelInfo, type Provider, calcPrice, findProvider } from '@pydantic/genai-prices';
+import {
+  type MatchLogic,
+  type ModelInfo,
+  type ModelPrice,
+  type Provider,
+  calcPrice,
+  findProvider,
+} from '@pydantic/genai-prices';
 import { LRUCache } from 'lru-cache';
 import { MINUTE_MS } from '../time.ts';
-import { type PriceList, RATE_DECIMALS, type Rates, type TokenKind, parseRate, tierFor } from './rates.ts';
+import { own } from '../validation.ts';
+import { type PriceList, RATE_DECIMALS, type Rates, type TokenKind, feePerCall, parseRate, tierFor } from './rates.ts';
 
 const PRICE_KEYS: Record<TokenKind, string> = {
   input: 'input_mtok',
@@ -11,6 +19,11 @@ const PRICE_KEYS: Record<TokenKind, string> = {
   cache_write: 'cache_write_mtok',
   cache_write_1h: 'cache_write_1h_mtok',
   reasoning: 'output_reasoning_mtok',
+};
+
+const TOOL_FEE_KEYS: Record<string, string> = {
+  web_search: 'web_searches_kcount',
+  file_search: 'storage_searches_kcount',
 };
 
 // Fees that a plain text call incurs and that token counts cannot show.
@@ -47,7 +60,13 @@ const listsTier = (model: ModelInfo, tier: string, atMs: number): boolean =>
       when.service_tier === tier && (constraint?.type !== 'start_date' || Date.parse(constraint.start_date) <= atMs),
   );
 
-function lookUp(name: string, serviceTier: string | null, atMs: number): PriceList | false {
+interface Listing {
+  listed: ModelPrice;
+  prices: PriceList | undefined;
+  contextTokens: number | undefined;
+}
+
+function lookUp(name: string, serviceTier: string | null, atMs: number): Listing | false {
   const found = findModel(name);
   if (!found || (serviceTier !== null && !listsTier(found.model, serviceTier, atMs))) return false;
   // The library picks the entry for this date and tier.
@@ -56,8 +75,11 @@ function lookUp(name: string, serviceTier: string | null, atMs: number): PriceLi
     timestamp: new Date(atMs),
     priceContext: serviceTier === null ? undefined : { service_tier: serviceTier },
   })?.model_price;
-  if (!listed?.input_mtok || HIDDEN_FEES.some((fee) => listed[fee])) return false;
+  return listed ? { listed, prices: tokenPrices(listed), contextTokens: found.model.context_window } : false;
+}
 
+function tokenPrices(listed: ModelPrice): PriceList | undefined {
+  if (!listed.input_mtok || HIDDEN_FEES.some((fee) => listed[fee])) return undefined;
   return (inputTokens) => {
     const rates: Rates = {};
     for (const [kind, key] of Object.entries(PRICE_KEYS)) {
@@ -71,12 +93,30 @@ function lookUp(name: string, serviceTier: string | null, atMs: number): PriceLi
   };
 }
 
-const recent = new LRUCache<string, PriceList | false>({ max: 1000 });
+const recent = new LRUCache<string, Listing | false>({ max: 1000 });
 
-export function builtInPrices(model: string, serviceTier: string | null, atMs: number): PriceList | undefined {
+function listingOf(model: string, serviceTier: string | null, atMs: number): Listing | undefined {
   // Listed prices change only on whole minutes.
   const key = `${Math.floor(atMs / MINUTE_MS)} ${serviceTier} ${model}`;
-  const prices = recent.get(key) ?? lookUp(model, serviceTier, atMs);
-  recent.set(key, prices);
-  return prices || undefined;
+  const listing = recent.get(key) ?? lookUp(model, serviceTier, atMs);
+  recent.set(key, listing);
+  return listing || undefined;
+}
+
+export const builtInPrices = (model: string, serviceTier: string | null, atMs: number): PriceList | undefined =>
+  listingOf(model, serviceTier, atMs)?.prices;
+
+/** A model's listed context window, and the input sizes above which its price changes. */
+export function builtInWindow(model: string, atMs: number): { tokens: number | undefined; tierStarts: number[] } {
+  const listing = listingOf(model, null, atMs);
+  const input = listing?.listed.input_mtok;
+  const tierStarts = typeof input === 'object' ? input.tiers.map(({ start }) => start) : [];
+  return { tokens: listing?.contextTokens, tierStarts };
+}
+
+/** What the provider charges for one call of a hosted tool, in 10^-8 dollars. */
+export function builtInToolFee(model: string, tool: string, atMs: number): string | undefined {
+  const key = own(TOOL_FEE_KEYS, tool);
+  const perThousand = key && listingOf(model, null, atMs)?.listed[key];
+  return typeof perThousand === 'number' ? String(feePerCall(perThousand.toFixed(RATE_DECIMALS))) : undefined;
 }

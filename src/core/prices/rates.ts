@@ -17,6 +17,11 @@ const RATE_DIVISOR = 10n ** 10n;
 
 export const parseRate = (dollarsPerMillion: string): bigint => scaleDecimal(dollarsPerMillion, RATE_DECIMALS);
 
+const roundUp = (sum: bigint): bigint => (sum + RATE_DIVISOR - 1n) / RATE_DIVISOR;
+
+/** In 10^-8 dollars. */
+export const feePerCall = (dollarsPerThousand: string): bigint => roundUp(parseRate(dollarsPerThousand) * 1000n);
+
 // A provider that lists no rate for these bills them as ordinary tokens.
 const BILLED_AS: Partial<Record<TokenKind, TokenKind>> = {
   cache_read: 'input',
@@ -34,7 +39,7 @@ function total(rates: Rates, counts: Partial<Record<TokenKind, number>>): bigint
     if (rate === undefined) return kind;
     sum += rate * BigInt(count);
   }
-  return (sum + RATE_DIVISOR - 1n) / RATE_DIVISOR;
+  return roundUp(sum);
 }
 
 export function usageCost(prices: PriceList, usage: Usage): bigint | TokenKind {

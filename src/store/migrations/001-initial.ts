@@ -118,6 +118,7 @@ create table bursar.agent_usage (
   model text,
   service_tier text,
   prices json,
+  hosted json,
   cycles json,
   provider_request_id text,
   created_at_ms bigint not null,
