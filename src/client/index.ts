@@ -1,6 +1,8 @@
 // `bursar/client`. It needs only `fetch` and Web Crypto, and imports no package.
 export { BursarError } from '../api/problem.ts';
 export type * from '../api/types.ts';
+export { formatMoney } from '../format/money.ts';
+export { revealHidden } from '../format/text.ts';
 export { NothingHappened, findBursarError } from './errors.ts';
 export { type EventFilter, type ExportChunk, type ExportFormat, exportEvents } from './export.ts';
 export { type Cost, type Reserved, type Spending, withBudget } from './hold.ts';
