@@ -5,6 +5,7 @@ export const TOPICS = [
   'approval.needed',
   'approval.decided',
   'approval.lapsed',
+  'action.ready',
   'action.failed',
   'action.unknown',
   'budget.threshold',
@@ -30,7 +31,11 @@ const DestinationTerms = z.strictObject({
     .max(2000)
     .optional(),
   to: z.array(z.email()).min(1).max(50).optional().describe('For email. The default is the members who can act on it.'),
-  topics: z.array(z.enum(TOPICS)).min(1).optional().describe('The default is all.'),
+  topics: z
+    .array(z.enum(TOPICS))
+    .min(1)
+    .optional()
+    .describe('The default is all, with `action.ready` only for a webhook.'),
   rotate_secret: z.boolean().optional(),
 });
 

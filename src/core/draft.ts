@@ -71,6 +71,11 @@ export class Draft {
     return record;
   }
 
+  /** A record as it was before this command. Only one that has been read, or else is new, may be asked for. */
+  before<T extends Table>(table: T, id: string): Records[T] | null {
+    return this.#state.get(table, id) ?? null;
+  }
+
   /** For a record that another one refers to, so that its absence is a fault. */
   get<T extends Table>(table: T, id: string): Records[T] {
     const record = this.find(table, id);

@@ -3,10 +3,11 @@ import type { Delivery, Destination, Topic } from '../api/notifications.ts';
 import { TOPICS } from '../api/notifications.ts';
 import type { Input, Output } from '../api/operations.ts';
 import type { JsonObject } from '../api/values.ts';
+import { readiedActions } from './actions/transitions.ts';
 import type { Draft } from './draft.ts';
 import type { NewEvent } from './events.ts';
 import { settingsOf } from './policy.ts';
-import type { DeliveryRecord } from './records.ts';
+import type { ActionRecord, DeliveryRecord } from './records.ts';
 import { type Refusable, type Refusal, invalid, notFound, refuse } from './refusal.ts';
 import { SECOND_MS, toOptionalTimestamp, toTimestamp } from './time.ts';
 
@@ -15,6 +16,8 @@ export const MAX_DESTINATIONS = 20;
 const RETRY_DELAYS_SECONDS = [5, 60, 300, 1800, 7200, 21_600];
 /** How long a worker has to take a delivery, or to finish it, before its job is sent again. */
 const ATTEMPT_MS = 60 * SECOND_MS;
+
+const TOPICS_FOR_PEOPLE = TOPICS.filter((topic) => topic !== 'action.ready');
 
 export const destinationPayloadId = (name: string): string => `destination/${name}`;
 
@@ -35,7 +38,7 @@ export function putDestination(
 ): Refusable<Output<'putDestination'>> {
   const flaw = checkDestination(input);
   if (flaw) return flaw;
-  const { name, kind, url, to = null, topics = TOPICS } = input;
+  const { name, kind, url, to = null, topics = kind === 'webhook' ? TOPICS : TOPICS_FOR_PEOPLE } = input;
   const settings = settingsOf(draft);
   const others = settings.destinations.filter((other) => other.name !== name);
   if (others.length >= MAX_DESTINATIONS)
@@ -118,34 +121,37 @@ const ACTION_TOPICS: Record<string, Topic> = {
   'action.needs_attention': 'action.unknown',
 };
 
+type Notice = { topic: Topic; data: JsonObject };
+
 /** Ids and names only: whoever is notified follows the link and signs in to see more. */
-function noticeOf(draft: Draft, { type, action_id, data }: NewEvent): { topic: Topic; data: JsonObject } | undefined {
-  if (type === 'budget.threshold_crossed') return { topic: 'budget.threshold', data };
-  if (action_id === null || !(type === 'action.proposed' || type in ACTION_TOPICS)) return undefined;
-  const { run_id, tool, stage, state, role, initiator } = draft.get('actions', action_id);
-  const topic = ACTION_TOPICS[type] ?? 'approval.needed';
-  if (topic.startsWith('approval.') && role === null) return undefined;
-  return {
-    topic,
-    data: { action_id, run_id, tool, stage, state, role, initiator, needs_person: type === 'action.needs_attention' },
-  };
+function noticeAbout(action: ActionRecord, topic: Topic, needs_person: boolean): Notice {
+  const { id: action_id, run_id, root_run_id, tool, stage, state, role, initiator } = action;
+  return { topic, data: { action_id, run_id, root_run_id, tool, stage, state, role, initiator, needs_person } };
 }
 
-/** Queues what a command's events call for, in the same transaction as they are written. */
+function noticesOf(draft: Draft, { type, action_id, data }: NewEvent): Notice[] {
+  if (type === 'budget.threshold_crossed') return [{ topic: 'budget.threshold', data }];
+  if (action_id === null || !(type === 'action.proposed' || type in ACTION_TOPICS)) return [];
+  const action = draft.get('actions', action_id);
+  const topic = ACTION_TOPICS[type] ?? 'approval.needed';
+  if (topic.startsWith('approval.') && action.role === null) return [];
+  return [noticeAbout(action, topic, type === 'action.needs_attention')];
+}
+
+/** Queues what a command calls for, in the same transaction as its events are written. */
 export function notify(draft: Draft): void {
   const own = draft.events.length > 0 ? settingsOf(draft).destinations : [];
   const shared = draft.environment.platform.destinations;
   if (own.length + shared.length === 0) return;
-  for (const event of draft.events) {
-    const notice = noticeOf(draft, event);
-    for (const destination of notice ? [...own, ...shared] : []) {
-      if (!notice || !destination.topics.includes(notice.topic)) continue;
-      queueDelivery(draft, {
-        ...notice,
-        data: { ...notice.data },
-        destination: destination.name,
-        for_platform: shared.includes(destination),
-      });
+  const notices = [
+    ...draft.events.flatMap((event) => noticesOf(draft, event)),
+    ...readiedActions(draft).map((action) => noticeAbout(action, 'action.ready', action.state === 'unknown')),
+  ];
+  for (const { topic, data } of notices) {
+    for (const destination of [...own, ...shared]) {
+      if (!destination.topics.includes(topic)) continue;
+      const for_platform = shared.includes(destination);
+      queueDelivery(draft, { topic, data: { ...data }, destination: destination.name, for_platform });
     }
   }
 }

@@ -14,6 +14,7 @@ const HEADLINES: Record<DeliveryRecord['topic'], (data: Record<string, string>) 
   'approval.needed': ({ tool, role }) => `${tool} is waiting for approval by ${role}`,
   'approval.decided': ({ tool, state }) => `${tool} was ${state}`,
   'approval.lapsed': ({ tool }) => `${tool} expired before it was approved and run`,
+  'action.ready': ({ tool, state }) => `${tool} is no longer waiting: its state is ${state}`,
   'action.failed': ({ tool }) => `${tool} failed`,
   'action.unknown': ({ tool, needs_person }) =>
     `The outcome of ${tool} is not known${needs_person ? ', and a person must resolve it' : ''}`,

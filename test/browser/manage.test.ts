@@ -304,7 +304,7 @@ describe.skipIf(lacksChromium)('the management pages', () => {
     await button(row(page, 'hook'), 'Edit').click();
     await dialog.getByLabel('Rotate it').check();
     expect(await saveForSecret()).not.toBe(first);
-    expect((await tenant.owner.listDestinations()).items[0].topics).toHaveLength(5);
+    expect((await tenant.owner.listDestinations()).items[0].topics).toHaveLength(6);
     expect(await page.content()).not.toMatch(/whsec_|private-path/);
 
     await button(page, 'Send a test').click();

@@ -86,6 +86,8 @@ suite('notifications', () => {
     await pass(24 * HOUR);
     const expected = [
       'action.failed',
+      'action.ready',
+      'action.ready',
       'action.unknown',
       'approval.decided',
       'approval.lapsed',
@@ -121,6 +123,7 @@ suite('notifications', () => {
   test('Slack gets a line with a link', async () => {
     const [tenant, slack] = [await bursar.tenant(), await startReceiver()];
     expect(await put(tenant, { kind: 'slack', url: slack.url })).not.toHaveProperty('secret');
+    expect((await tenant.owner.listDestinations()).items[0].topics).not.toContain('action.ready');
     const { id } = await tenant.propose(await tenant.startRun());
     await bursar.drain();
     expect(JSON.parse(slack.received[0].body).text).toBe(

@@ -113,7 +113,7 @@ suite('reservations', () => {
     [{ ...CALL, input_tokens: 1.5 }, 'input_tokens'],
     [{ usd: '0.1', ttl_seconds: 0 }, 'ttl_seconds'],
     [{ usd: '0.1', operation_id: 'a\u0000b' }, 'operation_id'],
-    [{ usd: '0.1', idempotency_key: undefined }, 'idempotency_key'],
+    [{ usd: '0.1', idempotency_key: '' }, 'idempotency_key'],
     [{ usd: '0.1', dollars: '1' }, 'dollars'],
   ])('%j is refused for its %s, and changes nothing', async (request, field) => {
     const { tenant, run } = await held();

@@ -109,7 +109,11 @@ export function addNotificationCommands(notifications: Command): void {
     )
     .addOption(new Option('--slack <url>', 'a Slack incoming webhook; "-" likewise').conflicts('email'))
     .option('--email [addresses]', 'email these addresses, or else the members who can act', list)
-    .option('--topics <topics>', 'such as approval.needed,action.failed (default: as before, or all)', list)
+    .option(
+      '--topics <topics>',
+      'such as approval.needed,action.failed (default: as before, or all that suit the kind)',
+      list,
+    )
     .option('--rotate-secret', 'give a webhook a new signing secret')
     .addOption(shared)
     .action(remote(setDestination));

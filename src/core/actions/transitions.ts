@@ -37,6 +37,23 @@ export function isWaiting({ state, runs_in, due_at_ms }: ActionRecord): boolean 
   return state !== 'submitted' && due_at_ms !== null;
 }
 
+/** Whether a call that needs no person is still within its proposal, whose answer will carry the outcome. */
+function isBeingAnswered(action: ActionRecord, nowMs: number): boolean {
+  const { role, state, attempt, reason, created_at_ms, changed_at_ms } = action;
+  if (role !== null) return false;
+  if (state === 'executing') return attempt === 1 && changed_at_ms - created_at_ms < JOB_PATIENCE_MS;
+  return state === 'approved' && attempt === 0 && reason === null && nowMs - created_at_ms < JOB_PATIENCE_MS;
+}
+
+/** The actions whose agents were told to wait, and that this command lets go on. An edit hands the wait on. */
+export function readiedActions(draft: Draft): ActionRecord[] {
+  return draft.getAll('actions', [...(draft.changes.get('actions')?.keys() ?? [])]).filter((action) => {
+    const before = draft.before('actions', action.id);
+    const wasAwaited = before !== null && isWaiting(before) && !isBeingAnswered(before, draft.nowMs);
+    return wasAwaited && !isWaiting(action) && action.replaced_by === null;
+  });
+}
+
 const stopsRunClock = (action: ActionRecord): boolean =>
   isUnclaimed(action) || (action.state === 'unknown' && (action.runs_in === 'backend' || isWaiting(action)));
 

@@ -12,10 +12,14 @@ export const TOPIC_NAMES: Record<Topic, string> = {
   'approval.needed': 'Approval needed',
   'approval.decided': 'Approval decided',
   'approval.lapsed': 'Approval lapsed',
+  'action.ready': 'Ready to resume',
   'action.failed': 'Action failed',
   'action.unknown': 'Outcome unknown',
   'budget.threshold': 'Budget running low',
 };
+
+/** `action.ready` is for programs. */
+export const isUsual = (topic: Topic, kind: Kind): boolean => topic !== 'action.ready' || kind === 'webhook';
 
 async function save(
   tenant: string,
@@ -47,6 +51,7 @@ export function DestinationForm({ destination }: { destination?: Destination }):
   const { tenant } = useViewer();
   const [opened] = useState(destination);
   const [kind, setKind] = useState<Kind>(opened?.kind ?? 'email');
+  const isChosen = (topic: Topic): boolean => opened?.topics.includes(topic) ?? isUsual(topic, kind);
   return (
     <CommandForm
       title={opened ? `Edit ${opened.name}` : 'New destination'}
@@ -70,7 +75,7 @@ export function DestinationForm({ destination }: { destination?: Destination }):
       <fieldset className="m-fieldset">
         <legend>Topics</legend>
         {(Object.entries(TOPIC_NAMES) as [Topic, string][]).map(([topic, words]) => (
-          <Check key={topic} name="topic" value={topic} defaultChecked={opened?.topics.includes(topic) ?? true}>
+          <Check key={`${topic} ${isChosen(topic)}`} name="topic" value={topic} defaultChecked={isChosen(topic)}>
             {words}
           </Check>
         ))}

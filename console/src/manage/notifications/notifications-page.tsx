@@ -2,7 +2,7 @@ import type { BadgeProps } from '@radix-ui/themes';
 import { useMutation } from '@tanstack/react-query';
 import { Link } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
-import { type Delivery, type Destination, bursar } from '../../api/client.ts';
+import { type Delivery, type Destination, type Topic, bursar } from '../../api/client.ts';
 import { formatClock } from '../../format/time.ts';
 import { useViewer } from '../../session/identity.ts';
 import { Muted, Panel } from '../../ui/layout.tsx';
@@ -14,7 +14,7 @@ import { DialogButton, CommandForm } from '../parts/dialog-button.tsx';
 import { Item, ManagePage, QuietButton, Tag } from '../parts/page.tsx';
 import { counted } from '../parts/quantity.ts';
 import { useIsAdmin, useList } from '../queries.ts';
-import { DestinationForm, KIND_NAMES, TOPIC_NAMES } from './destination-form.tsx';
+import { DestinationForm, KIND_NAMES, TOPIC_NAMES, isUsual } from './destination-form.tsx';
 
 const STATES: Record<Delivery['state'], [label: string, color: BadgeProps['color']]> = {
   pending: ['Pending', 'amber'],
@@ -46,7 +46,9 @@ function DestinationItem({ destination }: { destination: Destination }): ReactNo
     </>
   );
   const address = <SafeText>{host ?? to?.join(', ') ?? 'The members who can act'}</SafeText>;
-  const hasAll = topics.length === Object.keys(TOPIC_NAMES).length;
+  const hasAll = (Object.keys(TOPIC_NAMES) as Topic[]).every(
+    (topic) => topics.includes(topic) || !isUsual(topic, kind),
+  );
   return (
     <Item name={name} tags={<Tag>{KIND_NAMES[kind]}</Tag>} meta={address} controls={controls}>
       <Muted>{hasAll ? 'All topics' : topics.map((topic) => TOPIC_NAMES[topic]).join(' · ')}</Muted>
