@@ -1,4 +1,4 @@
-import { BursarError } from '../api/problem.ts';
+import { BursarError, problem } from '../api/problem.ts';
 
 /**
  * Throw it from wrapped code only when it is certain that nothing was done or charged. Any other error counts as
@@ -19,5 +19,9 @@ export function findBursarError(thrown: unknown): BursarError | undefined {
   }
   return undefined;
 }
+
+/** For a 200 from something else at Bursar's address, which must not read as a yes. */
+export const notBursars = (request: string): BursarError =>
+  new BursarError(problem('unavailable', `The answer to a ${request} was not Bursar's.`));
 
 export const isUnavailable = (error: unknown): boolean => error instanceof BursarError && error.code === 'unavailable';

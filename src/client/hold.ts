@@ -1,7 +1,7 @@
 // A reservation, from the server's yes to the report of what was spent.
 import type { Bursar, Output, Request } from '../api/operations.ts';
-import { BursarError, problem } from '../api/problem.ts';
-import { NothingHappened, isUnavailable } from './errors.ts';
+import { BursarError } from '../api/problem.ts';
+import { NothingHappened, isUnavailable, notBursars } from './errors.ts';
 
 export type Spending = Omit<Request<'reserve'>, 'idempotency_key'>;
 export type Reserved = Output<'reserve'>;
@@ -11,7 +11,7 @@ export type Cost = Omit<Request<'settle'>, 'reservation_id' | 'idempotency_key'>
 export async function reserve(bursar: Bursar, spending: Spending): Promise<Reserved> {
   const reserved = await bursar.reserve({ ...spending, idempotency_key: crypto.randomUUID() });
   if (reserved?.state === 'reserved') return reserved;
-  throw new BursarError(problem('unavailable', "The answer to a reservation was not Bursar's."));
+  throw notBursars('reservation');
 }
 
 /** What was paid for is not thrown away when its report is lost: the hold stays, and becomes unknown. */

@@ -2,10 +2,12 @@
 import type { Action, Claim } from '../api/actions.ts';
 import type { Bursar, Request } from '../api/operations.ts';
 import type { Stage } from '../api/policy.ts';
-import { BursarError, type Problem, problem } from '../api/problem.ts';
+import { BursarError, type Problem } from '../api/problem.ts';
 import type { Json, JsonObject } from '../api/values.ts';
-import { NothingHappened, isUnavailable } from './errors.ts';
-import { stopsAgent, tellOutcome, tellRefusal } from './tell-model.ts';
+import { NothingHappened, isUnavailable, notBursars } from './errors.ts';
+import { stopsAgent, tellOutcome, tellRefusal, withEdit } from './tell-model.ts';
+
+const MAX_REASON_LENGTH = 500;
 
 type Awaitable<Value> = Value | Promise<Value>;
 
@@ -88,6 +90,29 @@ export interface Call<Args> {
   idempotency_key?: string | undefined;
 }
 
+async function whyIneligible<Args>(
+  tool: ToolHooks<Args, never>,
+  args: Args,
+  runId: string,
+): Promise<string | undefined> {
+  const reason: unknown = await tool.check?.(args, { runId });
+  if (reason === undefined) return undefined;
+  // `false` and `null` could mean either answer.
+  if (typeof reason !== 'string' || reason === '') throw new TypeError('check must return a reason, or undefined.');
+  return reason.slice(0, MAX_REASON_LENGTH).replace(/\p{Surrogate}$/u, '');
+}
+
+/** A tool's check and facts move on once it has run, so a repeat of its call need not have the same body. */
+async function firstCall(bursar: Bursar, refusal: BursarError, tool: string, args: unknown): Promise<Proposal> {
+  const { code, action_id } = refusal.problem;
+  if (code !== 'idempotency_mismatch' || action_id === undefined) return { refusal };
+  const first = await bursar.getAction({ action_id });
+  const isSame = first.tool === tool && JSON.stringify(first.arguments) === JSON.stringify(args);
+  return isSame
+    ? { action: first.replaced_by === null ? first : await latestAction(bursar, first.replaced_by) }
+    : { refusal };
+}
+
 /** With `claim`, a tool that needs no person is claimed in the same round trip. */
 export async function propose<Args>(
   bursar: Bursar,
@@ -95,7 +120,7 @@ export async function propose<Args>(
   { run_id, arguments: args, idempotency_key }: Call<Args>,
   claim: boolean,
 ): Promise<Proposal> {
-  const ineligible = await tool.check?.(args, { runId: run_id });
+  const ineligible = await whyIneligible(tool, args, run_id);
   const described = ineligible === undefined ? await tool.describe?.(args, { runId: run_id }) : undefined;
   const request = { run_id, tool: tool.name, arguments: args as JsonObject, stage: tool.stage ?? 'live' };
   try {
@@ -108,11 +133,12 @@ export async function propose<Args>(
       idempotency_key: idempotency_key ?? crypto.randomUUID(),
       claim: claim && idempotency_key === undefined,
     });
+    if (!action?.hash) throw notBursars('proposal');
     if (idempotency_key !== undefined) return { action: await latestAction(bursar, action.id) };
     const { provider_key, attempt, stage, arguments: approved = {} } = action;
     return { action, claim: provider_key ? { provider_key, attempt, stage, arguments: approved } : undefined };
   } catch (error) {
-    return { refusal: refusalOf(error) };
+    return firstCall(bursar, refusalOf(error), tool.name, args);
   }
 }
 
@@ -141,7 +167,7 @@ async function perform<Args, Result>(
   action: Action,
   claim: Claim,
 ): Promise<ToolResult<Result>> {
-  if (!claim?.provider_key) throw new BursarError(problem('unavailable', "The answer to a claim was not Bursar's."));
+  if (!claim?.provider_key) throw notBursars('claim');
   const about = { action_id: action.id, attempt: claim.attempt };
   const attempt = { actionId: action.id, runId: action.run_id, providerKey: claim.provider_key };
   let result: Result;
@@ -178,12 +204,23 @@ export async function complete<Args, Result>(
   if (proposal.claim) return perform(bursar, tool, action, proposal.claim);
   if (action.runs_in === 'bursar' || action.state !== 'approved') return resultOf(action);
 
-  const ineligible = await tool.check?.(action.arguments as Args, { runId: action.run_id });
+  const ineligible = await whyIneligible(tool, action.arguments as Args, action.run_id);
   const claiming = { action_id: action.id, idempotency_key: crypto.randomUUID(), stage: tool.stage ?? 'live' };
   const claim = await bursar.claim({ ...claiming, ineligible }).catch(refusalOf);
   if (!(claim instanceof BursarError)) return perform(bursar, tool, action, claim);
-  // Someone else may have got there first.
-  return claim.code === 'wrong_state' ? resultOf(await latestAction(bursar, action.id)) : refused(claim, action);
+  // Someone else may have got there first, or the refusal may have canceled it.
+  const now = await latestAction(bursar, action.id);
+  return claim.code === 'wrong_state' ? resultOf(now) : refused(claim, now);
+}
+
+/** As `complete`, with a message that says so if a person edited the call. */
+export async function completeAndTell<Args, Result>(
+  bursar: Bursar,
+  tool: BackendTool<Args, Result>,
+  proposal: Proposal,
+): Promise<ToolResult<Result>> {
+  const done = await complete(bursar, tool, proposal);
+  return done.action?.edited_from ? { ...done, message: withEdit(done.action, done.message) as string } : done;
 }
 
 /** Gives back a claim whose tool was never run. */
@@ -201,7 +238,7 @@ export const callTool = async <Args, Result>(
   bursar: Bursar,
   tool: BackendTool<Args, Result>,
   call: Call<NoInfer<Args>>,
-): Promise<ToolResult<Result>> => complete(bursar, tool, await propose(bursar, tool, call, true));
+): Promise<ToolResult<Result>> => completeAndTell(bursar, tool, await propose(bursar, tool, call, true));
 
 /** Goes on with a call that was waiting. However often it is called, the tool runs at most once. */
 export async function resumeTool<Args, Result>(
@@ -211,5 +248,5 @@ export async function resumeTool<Args, Result>(
 ): Promise<ToolResult<Result>> {
   const action = await latestAction(bursar, actionId);
   if (action.tool !== tool.name) throw new TypeError(`${actionId} is a call of "${action.tool}", not "${tool.name}".`);
-  return complete(bursar, tool, { action });
+  return completeAndTell(bursar, tool, { action });
 }

@@ -1,7 +1,7 @@
 // Resumes work when Bursar's webhook says that it is ready, so that nobody polls.
 import type { Action } from '../api/actions.ts';
 import type { Bursar } from '../api/operations.ts';
-import { type BackendTool, type ToolResult, complete } from './tools.ts';
+import { type BackendTool, type ToolResult, completeAndTell } from './tools.ts';
 
 const MAX_AGE_SECONDS = 300;
 const MAX_BODY_BYTES = 65_536;
@@ -33,6 +33,18 @@ interface Payload {
 
 const fromBase64 = (text: string): Uint8Array<ArrayBuffer> => Uint8Array.from(atob(text), (char) => char.charCodeAt(0));
 
+/** Undefined past the limit, whatever length the sender declared. */
+async function readBody({ body }: Request): Promise<string | undefined> {
+  const [reader, decoder] = [body?.getReader(), new TextDecoder()];
+  let [text, bytes] = ['', 0];
+  for (let chunk = await reader?.read(); chunk && !chunk.done; chunk = await reader?.read()) {
+    bytes += chunk.value.byteLength;
+    if (bytes > MAX_BODY_BYTES) return void (await reader?.cancel());
+    text += decoder.decode(chunk.value, { stream: true });
+  }
+  return text;
+}
+
 /** As Standard Webhooks defines it. */
 async function isSigned(secret: string, headers: Headers, body: string): Promise<boolean> {
   const [id, timestamp, signatures] = ['id', 'timestamp', 'signature'].map((name) => headers.get(`webhook-${name}`));
@@ -52,8 +64,8 @@ export function decisionHandler(options: DecisionHandlerOptions): (request: Requ
     throw new TypeError('secret must be what putDestination answered with, which starts with "whsec_".');
   }
   return async (request) => {
-    if (Number(request.headers.get('content-length')) > MAX_BODY_BYTES) return new Response(null, { status: 413 });
-    const body = await request.text();
+    const body = await readBody(request);
+    if (body === undefined) return new Response(null, { status: 413 });
     if (!(await isSigned(secret, request.headers, body))) return new Response('Bad signature.', { status: 401 });
     const { type, data } = JSON.parse(body) as Payload;
     if (type !== 'action.ready') return new Response(null, { status: 204 });
@@ -61,9 +73,11 @@ export function decisionHandler(options: DecisionHandlerOptions): (request: Requ
     const bursar = typeof options.bursar === 'function' ? options.bursar(data.tenant) : options.bursar;
     const found = await bursar.getAction({ action_id: data.action_id });
     const tool = tools.find(({ name }) => name === found.tool);
-    const result = tool && (await complete(bursar, tool, { action: found }));
+    const result = tool && (await completeAndTell(bursar, tool, { action: found }));
     const action = result?.action ?? found;
     if (action.state === 'executing') return new Response('An earlier delivery is still at work.', { status: 409 });
+    // The cause can pass, like a freeze, so the approval is tried again until it lapses.
+    if (result && action.state === 'approved') return new Response('It cannot run yet.', { status: 409 });
     await options.onDecision?.({ tenant: data.tenant, rootRunId: data.root_run_id, action, result });
     return new Response(null, { status: 204 });
   };

@@ -61,7 +61,7 @@ function answer(draft: Draft, command: Command, principal: Principal): Refusable
   if (((input as Common).tenant ?? draft.tenantId) !== draft.tenantId) return notFound('tenant');
   if (!receipt) return rule.apply(draft, input, principal);
 
-  const first = firstAnswer(draft, receipt, principal);
+  const first = firstAnswer(draft, receipt, principal, rule.pointTo);
   if (first !== undefined) return isRefusal(first) || !rule.replay ? first : rule.replay(draft, input, first);
   const result = rule.apply(draft, input, principal);
   if (!(rule.forgetsDenials && isRefusal(result))) keepAnswer(draft, receipt, principal, result, rule.secret === true);

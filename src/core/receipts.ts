@@ -1,4 +1,5 @@
 // Idempotency: a repeated request gets its first answer again.
+import type { ProblemFacts } from '../api/problem.ts';
 import type { JsonObject } from '../api/values.ts';
 import type { Draft } from './draft.ts';
 import { digest, sha256 } from './hashing.ts';
@@ -19,23 +20,29 @@ export const receiptFor = (route: string[], key: string, request: object): Recei
   fingerprint: digest(request).slice(0, 32),
 });
 
+const isBackend = ({ kind }: Principal): boolean => kind === 'service' || kind === 'platform';
+
 // Callers see different things, so an answer is replayed only to its like. Service keys are alike, and can rotate.
 function fingerprintFor({ fingerprint }: Receipt, principal: Principal): string {
-  return principal.kind === 'service' || principal.kind === 'platform'
-    ? fingerprint
-    : `${fingerprint} ${actorName(principal)}`;
+  return isBackend(principal) ? fingerprint : `${fingerprint} ${actorName(principal)}`;
 }
 
 const payloadId = (receipt: Receipt): string => `receipt/${receipt.id}`;
 
 /** Undefined when the request is new. */
-export function firstAnswer(draft: Draft, receipt: Receipt, principal: Principal): Refusable<unknown> {
+export function firstAnswer(
+  draft: Draft,
+  receipt: Receipt,
+  principal: Principal,
+  pointTo?: (first: unknown) => ProblemFacts,
+): Refusable<unknown> {
   const kept = draft.find('receipts', receipt.id);
   if (!kept) return undefined;
-  if (kept.fingerprint !== fingerprintFor(receipt, principal)) {
-    return refuse('idempotency_mismatch', 'This idempotency_key was already used with a different request.');
-  }
   const answer = kept.answer ?? (draft.get('payloads', payloadId(receipt)).value as JsonObject & Answer);
+  if (kept.fingerprint !== fingerprintFor(receipt, principal)) {
+    const facts = isBackend(principal) && 'result' in answer ? pointTo?.(answer.result) : undefined;
+    return refuse('idempotency_mismatch', 'This idempotency_key was already used with a different request.', facts);
+  }
   return 'problem' in answer ? new Refusal(answer.problem, null) : answer.result;
 }
 

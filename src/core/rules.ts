@@ -1,4 +1,5 @@
 // Every command: who may send it, and the rule that decides it.
+import type { ProblemFacts } from '../api/problem.ts';
 import { createKey, createPlatformKey, putMember, removeMember, revokeKey } from './access.ts';
 import { claim, replayClaim } from './actions/claim.ts';
 import { decideAction } from './actions/decision.ts';
@@ -46,6 +47,8 @@ export interface Rule<Input, Result> {
   forgetsDenials?: true;
   /** Updates or refuses a repeat whose first answer may no longer be true. */
   replay?(draft: Draft, input: Input, first: Result): Refusable<Result>;
+  /** Names what a key first made, for a backend that repeats the key with another body. */
+  pointTo?: (first: Result) => ProblemFacts;
 }
 
 const rule = <Input, Result>(
@@ -113,7 +116,11 @@ export const RULES = {
   markUnknown: rule(BACKENDS, markUnknown, { brake: true }),
   resolveReservation: rule(['role:admin'], resolveReservation),
 
-  propose: rule([...BACKENDS, 'run'], propose, { secret: true, replay: replayProposal }),
+  propose: rule([...BACKENDS, 'run'], propose, {
+    secret: true,
+    replay: replayProposal,
+    pointTo: ({ id }) => ({ action_id: id }),
+  }),
   decide: rule(['member'], decideAction, { secret: true }),
   editAction: rule(['member'], editAction, { secret: true }),
   cancelAction: rule(['member', 'service'], cancelAction, { secret: true, brake: true }),

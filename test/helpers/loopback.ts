@@ -18,3 +18,9 @@ export async function startHandler(handle) {
   onTestFinished(() => server.close().closeAllConnections());
   return `http://127.0.0.1:${server.address().port}`;
 }
+
+/** A mock of a backend's tool, which keeps the arguments that it ran with. */
+export function mockTool(name, hooks) {
+  const effects = [];
+  return { name, effects, execute: (args) => effects.push(args) && 'done', ...hooks };
+}
