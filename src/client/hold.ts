@@ -21,7 +21,7 @@ const unlessLost = (error: unknown): void => {
 
 /** Without a cost, or with one that cannot be priced, the amount stays reserved as unknown. */
 export async function settle(bursar: Bursar, reservation_id: string, cost: Cost | undefined): Promise<void> {
-  if (cost === undefined) return void (await bursar.markUnknown({ reservation_id }).catch(unlessLost));
+  if (cost === undefined) return bursar.markUnknown({ reservation_id }).then(() => {}, unlessLost);
   await bursar.settle({ ...cost, reservation_id }).catch(async (error: unknown) => {
     const isUnusable = error instanceof BursarError && ['not_priced', 'invalid_request'].includes(error.code);
     if (!isUnusable) return unlessLost(error);

@@ -39,7 +39,7 @@ async function readBody({ body }: Request): Promise<string | undefined> {
   let [text, bytes] = ['', 0];
   for (let chunk = await reader?.read(); chunk && !chunk.done; chunk = await reader?.read()) {
     bytes += chunk.value.byteLength;
-    if (bytes > MAX_BODY_BYTES) return void (await reader?.cancel());
+    if (bytes > MAX_BODY_BYTES) return undefined;
     text += decoder.decode(chunk.value, { stream: true });
   }
   return text;

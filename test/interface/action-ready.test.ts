@@ -30,7 +30,7 @@ suite('action.ready', () => {
       run,
       pay: (outcome) => tenant.propose(run, {}, { tool: 'pay', arguments: { outcome } }),
       /** What has arrived since it was last asked. */
-      async heard(afterSeconds = 0) {
+      heard: async (afterSeconds = 0) => {
         bursar.advance(afterSeconds);
         await bursar.drain();
         return received.splice(0);
