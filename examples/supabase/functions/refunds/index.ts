@@ -1,0 +1,3 @@
+import { createHandler } from './handler.js';
+
+Deno.serve(createHandler(Deno.env.toObject()));

@@ -1,0 +1,9 @@
+// A mock shop that moves no money. Put your own tables and payment provider here.
+const PAYMENTS = [{ payment_id: 'pay_1001', item: 'Desk lamp', amount_minor: 4900, currency: 'USD' }];
+
+export const findPayment = async (paymentId) => PAYMENTS.find(({ payment_id }) => payment_id === paymentId);
+
+/** Give the provider `idempotencyKey`. Throw `NothingHappened` only if it certainly refused. */
+export async function refundPayment({ payment_id, amount_minor }, idempotencyKey) {
+  return { mock: true, payment_id, amount_minor, reference: idempotencyKey };
+}
