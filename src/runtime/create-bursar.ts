@@ -4,6 +4,7 @@ import type { Bursar } from '../api/operations.ts';
 import { SECOND_MS } from '../core/time.ts';
 import { type MailSettings, type SendMail, createMailer } from '../notify/mailer.ts';
 import { sqlOn } from '../store/database.ts';
+import type { JobQueue } from '../store/job-queue.ts';
 import { PlatformCache } from '../store/platform-cache.ts';
 import { type Storage, Transactor } from '../store/transaction.ts';
 import { Vault } from '../store/vault.ts';
@@ -107,10 +108,10 @@ const jobPerformer =
     return type === 'deliver' ? notifier.deliver(tenant_id, id) : tools[type](tenant_id, id);
   };
 
-async function startRuntime(database: OpenDatabase, options: BursarOptions): Promise<BursarRuntime> {
+async function startRuntime(database: OpenDatabase, options: BursarOptions, queue?: JobQueue): Promise<BursarRuntime> {
   const log = createLogger(options.log?.level ?? 'warn', options.log?.destination);
   const { storage, adminToken } = await openStorage(database, options);
-  const { definitions, jobs } = await prepareDatabase(database, options.config, log);
+  const { definitions, jobs } = await prepareDatabase(database, options.config, log, queue);
   const stopped = new AbortController();
   const writer = new Writer(new Transactor(storage, jobs), log);
   const reportThrown: Services['reportThrown'] = (error, about) => {
@@ -157,14 +158,22 @@ async function startRuntime(database: OpenDatabase, options: BursarOptions): Pro
   }
 }
 
-/** Opens the database, applies migrations, and starts Bursar in this process. */
-export async function createBursar(options: BursarOptions = {}): Promise<BursarRuntime> {
-  checkSecrets(options);
-  const database = await openDatabase(options);
+/** Takes over an open database, and closes it if it cannot start. */
+export async function startOn(
+  database: OpenDatabase,
+  options: BursarOptions,
+  queue?: JobQueue,
+): Promise<BursarRuntime> {
   try {
-    return await startRuntime(database, options);
+    return await startRuntime(database, options, queue);
   } catch (error) {
     await database.close();
     throw error;
   }
+}
+
+/** Opens the database, applies migrations, and starts Bursar in this process. */
+export async function createBursar(options: BursarOptions = {}): Promise<BursarRuntime> {
+  checkSecrets(options);
+  return startOn(await openDatabase(options), options);
 }

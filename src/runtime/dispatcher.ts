@@ -140,6 +140,11 @@ export class Dispatcher {
     });
   }
 
+  /** The admin token's view when it names a tenant, which lets it read that tenant's configuration. */
+  adminIn(tenantId: string): Bursar {
+    return this.connect({ ...ADMIN, tenantId });
+  }
+
   get admin(): Bursar {
     return this.connect(ADMIN);
   }

@@ -3,14 +3,13 @@ import type { Logger } from 'pino';
 import type { Config, Definitions } from '../api/definitions.ts';
 import { type Database, sqlOn } from '../store/database.ts';
 import type { Secrets } from '../store/embedded.ts';
-import { JobQueue } from '../store/job-queue.ts';
+import type { JobQueue } from '../store/job-queue.ts';
 import { migrate } from '../store/migrate.ts';
 import { BURSAR_SCHEMA } from '../store/migrations/index.ts';
 import { openPostgres } from '../store/postgres.ts';
 import { installWriteFunction } from '../store/write.ts';
+import { DEFAULT_DATA_DIR } from './data-folder.ts';
 import { createLogger } from './log.ts';
-
-export const DEFAULT_DATA_DIR = '.bursar';
 
 export interface DatabaseOptions {
   /** PostgreSQL 15 or newer. Without it, Bursar uses the embedded database. */
@@ -32,18 +31,24 @@ export async function openDatabase({
   return openEmbedded(dataDir);
 }
 
+async function startJobs(database: Database, log: Logger): Promise<JobQueue> {
+  const { BossQueue } = await import('../store/boss-queue.ts');
+  const jobs = new BossQueue(database, log);
+  await jobs.start();
+  return jobs;
+}
+
 export async function prepareDatabase(
   database: Database,
   config: Config | undefined,
   log: Logger,
+  jobs?: JobQueue,
 ): Promise<{ definitions: Definitions; jobs: JobQueue; applied: number }> {
   let applied = await migrate(database, BURSAR_SCHEMA);
   await installWriteFunction(database);
   const definitions = typeof config === 'function' ? await config({ sql: sqlOn(database) }) : (config ?? {});
   for (const schema of definitions.schemas ?? []) applied += await migrate(database, schema);
-  const jobs = new JobQueue(database, log);
-  await jobs.start();
-  return { definitions, jobs, applied };
+  return { definitions, jobs: jobs ?? (await startJobs(database, log)), applied };
 }
 
 /** Returns how many migrations it applied. */

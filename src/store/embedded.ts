@@ -39,8 +39,13 @@ const realFsync: Extension = {
 
 const DURABLE_PARAMETERS = [
   ...PGlite.defaultStartParams.filter((parameter) => parameter !== '-F'),
-  ...['fsync=on', 'wal_sync_method=fsync'].flatMap((setting) => ['-c', setting]),
+  // Crash recovery's progress timer would keep a finished script alive for ten seconds.
+  ...['fsync=on', 'wal_sync_method=fsync', 'log_startup_progress_interval=0'].flatMap((setting) => ['-c', setting]),
 ];
+
+export class FolderInUse extends Error {
+  override readonly name = 'FolderInUse';
+}
 
 /** The operating system drops this lock when the process dies, so it is never stale. */
 function lockFolder(folder: string): number {
@@ -48,7 +53,7 @@ function lockFolder(folder: string): number {
   const descriptor = fs.openSync(path.join(folder, 'lock'), 'a', 0o600);
   if (tryLock(descriptor)) return descriptor;
   fs.closeSync(descriptor);
-  throw new Error(
+  throw new FolderInUse(
     `Another process is using the embedded database in ${folder}. Stop it, or set DATABASE_URL to share one.`,
   );
 }
@@ -69,6 +74,21 @@ async function start(folder: string): Promise<PGlite> {
     await (await PGlite.create(scratch)).close();
   });
   return PGlite.create(dataDir, { startParams: DURABLE_PARAMETERS, extensions: { realFsync } });
+}
+
+/**
+ * The part of `close` that needs no waiting, for a process that is exiting. Every commit is on disk already: this only
+ * spares the next start a crash recovery, which flushes each of the database's thousand files.
+ */
+function shutDownNow({ Module: postgres }: PGlite): void {
+  const { exitCode } = process;
+  try {
+    postgres._pgl_setPGliteActive(0);
+    postgres._pgl_run_atexit_funcs();
+  } catch {
+    // The next start recovers.
+  }
+  process.exitCode = exitCode;
 }
 
 function share(pglite: PGlite): Database['connect'] {
@@ -92,11 +112,14 @@ export async function openEmbedded(dataDir: string): Promise<Database & { keptSe
     fs.closeSync(lock);
     throw error;
   });
+  const onExit = (): void => shutDownNow(pglite);
+  process.once('exit', onExit);
   const database: Database = {
     kind: 'embedded',
     connect: share(pglite),
     async close() {
       clearInterval(maintenance);
+      process.off('exit', onExit);
       await database.connect(() => pglite.close());
       fs.closeSync(lock);
     },
