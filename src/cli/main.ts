@@ -13,7 +13,7 @@ interface Flags {
 
 async function serve(flags: Flags): Promise<void> {
   const { createBursar } = await import('../runtime/create-bursar.ts');
-  const { DEFAULT_DATA_DIR } = await import('../runtime/open.ts');
+  const { DEFAULT_DATA_DIR } = await import('../runtime/data-folder.ts');
   const { listen } = await import('./lifecycle.ts');
   const { loadConfig, optionsFrom, readEnvironment } = await import('./settings.ts');
   const environment = readEnvironment();
