@@ -37,10 +37,22 @@ const realFsync: Extension = {
   },
 };
 
+// PostgreSQL sets an alarm after a statement, to flush its statistics, and PGlite's timer for it keeps the process alive.
+// No alarm is needed: the next statement flushes them, and a timer cannot interrupt a statement on this thread.
+const noAlarms: Extension = {
+  name: 'no-alarms',
+  setup(_database, options) {
+    const instantiateWasm = (imports: { env: object }, receive: unknown): unknown => {
+      Object.assign(imports.env, { _setitimer_js: () => 0 });
+      return options.instantiateWasm(imports, receive);
+    };
+    return Promise.resolve({ emscriptenOpts: { ...options, instantiateWasm } });
+  },
+};
+
 const DURABLE_PARAMETERS = [
   ...PGlite.defaultStartParams.filter((parameter) => parameter !== '-F'),
-  // Crash recovery's progress timer would keep a finished script alive for ten seconds.
-  ...['fsync=on', 'wal_sync_method=fsync', 'log_startup_progress_interval=0'].flatMap((setting) => ['-c', setting]),
+  ...['fsync=on', 'wal_sync_method=fsync'].flatMap((setting) => ['-c', setting]),
 ];
 
 export class FolderInUse extends Error {
@@ -71,9 +83,9 @@ async function start(folder: string): Promise<PGlite> {
   const dataDir = path.join(folder, 'data');
   await createOnce(dataDir, async (scratch) => {
     fs.mkdirSync(scratch, { mode: 0o700 });
-    await (await PGlite.create(scratch)).close();
+    await (await PGlite.create(scratch, { extensions: { noAlarms } })).close();
   });
-  return PGlite.create(dataDir, { startParams: DURABLE_PARAMETERS, extensions: { realFsync } });
+  return PGlite.create(dataDir, { startParams: DURABLE_PARAMETERS, extensions: { realFsync, noAlarms } });
 }
 
 /**
