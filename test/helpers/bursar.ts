@@ -28,7 +28,7 @@ export async function startBursar(options = {}) {
   const server = await createServer(runtime, options.server);
   const url = await server.listen({ host: '127.0.0.1', port: options.port ?? 0 });
   const as = (token, tenant) =>
-    inject('door') === 'http' ? createClient({ url, token, tenant }) : runtime.as(token, tenant);
+    inject('door') === 'http' ? createClient({ url, token, tenant, retries: 0 }) : runtime.as(token, tenant);
   return {
     database,
     runtime,
