@@ -34,3 +34,9 @@ export function readOpenAiUsage(raw: OpenAiUsage, serviceTier?: string): Usage |
     service_tier: serviceTier,
   };
 }
+
+/** Counts a response's output items, given by type, by the hosted tool that they call. */
+export function hostedCallsIn(itemTypes: string[], hostedTools: string[]): Usage['hosted_tool_calls'] {
+  const countOf = (tool: string): number => itemTypes.filter((type) => type === `${tool}_call`).length;
+  return hostedTools.length > 0 ? Object.fromEntries(hostedTools.map((tool) => [tool, countOf(tool)])) : undefined;
+}

@@ -6,6 +6,7 @@ import type { Page } from '../api/values.ts';
 import { MINUTE_MS } from '../core/time.ts';
 import { builder, toPage } from './query-builder.ts';
 import type { Snapshot } from './reader.ts';
+import { selectOrdered } from './run-tree.ts';
 
 type Search = Input<'listEvents'>;
 
@@ -62,7 +63,7 @@ export async function listEvents(snapshot: Snapshot, search: Search): Promise<Pa
     .where('tenant_id', '=', snapshot.tenantId)
     .where('seq', '>=', low)
     .where('seq', '<=', high);
-  for (const [column, value] of Object.entries({ run_id, action_id, type, actor })) {
+  for (const [column, value] of Object.entries({ action_id, type, actor })) {
     if (value !== undefined) query = query.where(sql.ref(column), '=', value);
   }
   if (isUncommon) query = query.where(IS_UNCOMMON);
@@ -74,7 +75,7 @@ export async function listEvents(snapshot: Snapshot, search: Search): Promise<Pa
       sql<boolean>`strpos(lower(concat_ws(' ', type, actor, run_id, action_id, data)), lower(${text})) > 0`,
     );
 
-  const rows = await snapshot.select(query.orderBy('seq', order).limit(limit + 1));
+  const rows = await selectOrdered(snapshot, query, run_id, { column: 'seq', direction: order, limit: limit + 1 });
   const page = toPage(
     rows.map((row) => ({ ...row, at: row.at.toISOString() })),
     limit,

@@ -18,12 +18,13 @@ import { idPrefixAt } from './ids.ts';
 import { DATABASE_NOW_MS } from './load.ts';
 import { type Paging, builder, toPage } from './query-builder.ts';
 import type { Snapshot } from './reader.ts';
+import { selectOrdered } from './run-tree.ts';
 import { TABLES } from './tables.ts';
 
 export async function listNewest<T extends TimedTable>(
   snapshot: Snapshot,
   table: T,
-  filters: { [Column in keyof Records[T]]?: string | undefined },
+  { run_id, ...filters }: { [Column in keyof Records[T]]?: string | undefined } & { run_id?: string | undefined },
   { cursor, limit }: Paging,
   conditions: RawBuilder<boolean>[] = [],
 ): Promise<Page<Records[T]>> {
@@ -33,7 +34,7 @@ export async function listNewest<T extends TimedTable>(
   }
   for (const condition of conditions) query = query.where(condition);
   if (cursor !== undefined) query = query.where(sql.ref('id'), '<', cursor);
-  const rows = await snapshot.select(query.orderBy(sql.ref('id'), 'desc').limit(limit + 1));
+  const rows = await selectOrdered(snapshot, query, run_id, { column: 'id', direction: 'desc', limit: limit + 1 });
   return toPage(rows as Records[T][], limit, ({ id }) => id);
 }
 

@@ -4,12 +4,15 @@ import {
   RunState,
   Runner,
   ToolGuardrailFunctionOutputFactory,
+  hostedMcpTool,
+  shellTool,
   tool,
   webSearchTool,
 } from '@openai/agents';
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { z } from 'zod';
-import { runGuarded } from '../../src/adapters/openai-agents/index.ts';
+import { attemptOf, runGuarded } from '../../src/adapters/openai-agents/index.ts';
+import { NothingHappened } from '../../src/client/index.ts';
 import { useBursar } from '../helpers/bursar.ts';
 import { suite } from '../helpers/databases.ts';
 import { calls, says, startMockOpenAi } from '../helpers/mock-openai.ts';
@@ -231,14 +234,36 @@ suite('the OpenAI Agents SDK', () => {
     );
   });
 
-  test('a tool that throws has an unknown outcome, and the model is told not to repeat it', async () => {
-    const execute = () => Promise.reject(new Error('socket closed'));
-    const { tenant, go } = await setUp({ replies: [calls(LOOKUP), says('Hm.')], lookup: { execute } });
+  const fail = (error) => () => Promise.reject(error);
+  test.each([
+    ['throws', { execute: fail(new Error('socket closed')) }, 'unknown', 'Do not repeat it'],
+    [
+      'throws behind an errorFunction',
+      { execute: fail(new Error('x')), errorFunction: () => 'Try again.' },
+      'unknown',
+      'Do not repeat it',
+    ],
+    [
+      'is sure that it did nothing',
+      { execute: fail(new NothingHappened('No such order.')), errorFunction: null },
+      'failed',
+      'No such order.',
+    ],
+    ['outlasts its timeout', { execute: () => new Promise(() => {}), timeoutMs: 200 }, 'executing', 'Do not repeat it'],
+  ])('the model is told the truth about a tool that %s', async (_name, lookup, state, told) => {
+    const { tenant, go } = await setUp({ replies: [calls(LOOKUP), says('Hm.')], lookup });
     await go();
     expect([(await tenant.actions())[0].state, openai.toolResults()[0]]).toEqual([
-      'unknown',
-      expect.stringContaining('Do not repeat it'),
+      state,
+      expect.stringContaining(told),
     ]);
+  });
+
+  test("a tool gets its action's provider key", async () => {
+    const execute = (_args, _context, details) => attemptOf(details).providerKey;
+    const { tenant, go } = await setUp({ replies: [calls(LOOKUP), says('Hm.')], lookup: { execute } });
+    await go();
+    expect(openai.toolResults()[0]).toContain((await tenant.actions())[0].id);
   });
 
   test('a tool that the agent lacks is refused, on the record', async () => {
@@ -284,14 +309,19 @@ suite('the OpenAI Agents SDK', () => {
     expect([openai.requests.length, (await tenant.actions())[0].state]).toEqual([1, 'succeeded']);
   });
 
-  const other = new Agent({ name: 'other' });
-  const image = [{ role: 'user', content: [{ type: 'input_image', image: 'data:image/png;base64,AA==' }] }];
+  const audio = [{ role: 'user', content: [{ type: 'audio', audio: 'AA==', format: 'wav' }] }];
+  const file = [{ role: 'user', content: [{ type: 'input_file', file: { id: 'file_1' } }] }];
   test.each([
-    ['handoffs', { handoffs: [other] }],
     ['web_search', { tools: [webSearchTool()] }],
-    ['ask_other', { tools: [other.asTool({ toolName: 'ask_other' })] }],
+    ['the shell tool', { tools: [shellTool({ shell: { run: () => {} } })] }],
+    [
+      "MCP server's approvals",
+      { tools: [hostedMcpTool({ serverLabel: 'a', serverUrl: 'http://127.0.0.1', requireApproval: 'always' })] },
+    ],
     ['providerData.extra_body', { modelSettings: { providerData: { extra_body: { max_tokens: 1e6 } } } }],
-    ['input_image', {}, image],
+    ['a stored prompt', { prompt: { promptId: 'pmpt_1' } }],
+    ['audio', {}, audio],
+    ['context_tokens', {}, file],
     ['mystery-1', { model: 'mystery-1' }],
   ])('what it cannot guard is refused by name: %s', async (name, agent, input) => {
     const { go } = await setUp({ replies: [], agent });

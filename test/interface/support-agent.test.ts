@@ -58,8 +58,11 @@ suite('the support agent, on the stand-in model', () => {
       status: 'succeeded',
       output: 'I refunded the customer and told them.',
       reserved_usd: '0',
-      settled: { model_calls: 5, tool_calls: 4, risk_points: 10 },
+      settled: { model_calls: 7, tool_calls: 4, risk_points: 10 },
     });
+    expect((await tenant.service.listRuns({ root_id: run.id })).items).toMatchObject([
+      { agent: 'billing', status: 'succeeded', tools: ['propose_refund'], settled: { model_calls: 2, tool_calls: 1 } },
+    ]);
     const events = JSON.stringify([await tenant.events(), bursar.log]);
     expect(events).not.toMatch(/customer-1001|canceled last month|We have refunded/);
   });
@@ -173,7 +176,7 @@ suite('the support agent, on an OpenAI-compatible server', () => {
       'get_ticket',
       'draft_reply',
       'send_reply',
-      'propose_refund',
+      'transfer_to_billing',
     ]);
   });
 

@@ -1,105 +1,167 @@
 // Reserves before each model call and settles after it.
-import { type Model, type ModelRequest, type ModelResponse, UserError } from '@openai/agents';
-import { type Caps, capsAllow } from '../../api/caps.ts';
-import { type Bursar, BursarError, type Usage } from '../../client/index.ts';
-import { isCertainlyUnbilled } from '../../metering/model-call.ts';
-import { readOpenAiUsage } from '../../metering/openai.ts';
-import { boundInputTokens } from './bound-request.ts';
+import {
+  type Agent,
+  type Model,
+  ModelBehaviorError,
+  type ModelRequest,
+  type StreamEvent,
+  UserError,
+  getDefaultModel,
+} from '@openai/agents';
+import { BursarError, type Usage } from '../../client/index.ts';
+import { type ModelHold, holdModelCall } from '../../metering/model-call.ts';
+import { type OpenAiUsage, hostedCallsIn, readOpenAiUsage } from '../../metering/openai.ts';
+import { describeRequest } from './describe-request.ts';
+import { hostedNameOf } from './graph.ts';
+import { type Answer, usageOf } from './read-usage.ts';
+import { intercept } from './scope.ts';
+import type { Thread, Turn } from './thread.ts';
 import { tidyCalls } from './tidy-calls.ts';
 
-export interface ModelGuard {
-  bursar: Bursar;
-  runId: string;
-  modelName: string;
-  maxOutputTokens: number;
+type Request = ModelRequest & { _internal?: { isReserved?: true; runnerManagedRetry?: true } };
+
+interface Attempt {
+  thread: Thread;
+  turn: Turn;
+  hold: ModelHold;
+  hostedTools: string[];
+  request: Request;
 }
 
-function usageOf({ rawUsage, usage, providerData }: ModelResponse): Usage | undefined {
-  const serviceTier = (providerData?.service_tier as string | null | undefined) ?? undefined;
-  const raw = rawUsage && readOpenAiUsage(rawUsage, serviceTier);
-  // The SDK turns missing usage into zeros, so only the provider's own zeros are believed.
-  if (raw || usage.inputTokens + usage.outputTokens === 0) return raw;
-  const normalised = {
-    input_tokens: usage.inputTokens,
-    output_tokens: usage.outputTokens,
-    input_tokens_details: usage.inputTokensDetails[0],
-    output_tokens_details: usage.outputTokensDetails[0],
+/** The names that providers have served each model for. */
+const servedAs = new WeakMap<Model, Set<string>>();
+
+function modelNameOf({ session: { options, root }, runner }: Thread, agent: Agent, called: Model): string {
+  const modelOf = ({ model }: Agent): string | Model => model || runner.config.model || getDefaultModel();
+  // A tool may call another model than its agent's.
+  const names = [...(servedAs.get(called) ?? [])];
+  const isAgents = called === modelOf(agent) || names.includes(modelOf(agent) as string);
+  const model = isAgents ? modelOf(agent) : (names[0] ?? called);
+  const name =
+    (isAgents ? options.delegates?.[agent.name]?.modelName : undefined) ??
+    (model === modelOf(root) ? options.modelName : undefined) ??
+    (typeof model === 'string' ? model : (model as { _model?: unknown })._model);
+  if (typeof name === 'string') return name;
+  const option = agent === root ? 'modelName' : `delegates["${agent.name}"].modelName`;
+  throw new UserError(`Give \`${option}\`, so that Bursar can price this Model object.`);
+}
+
+/** Offers only what may still be used, and nothing on the last step, so that the agent answers. */
+function withinHold(request: Request, hold: ModelHold): Request {
+  const tools = request.tools.filter((tool) => {
+    const hosted = hostedNameOf(tool);
+    return hosted ? hold.offersHostedTool(hosted) : hold.offersTool(tool.name);
+  });
+  const modelSettings = { ...request.modelSettings, maxTokens: hold.maxOutputTokens, preserveRawUsage: true };
+  const max_tool_calls = tools.some(hostedNameOf) ? hold.maxHostedCalls : undefined;
+  modelSettings.providerData = { ...modelSettings.providerData, max_tool_calls };
+  if (tools.length < request.tools.length || hold.isLastStep) modelSettings.toolChoice = undefined;
+  return {
+    ...request,
+    systemInstructions: [request.systemInstructions, hold.notice].filter(Boolean).join('\n\n') || undefined,
+    tools,
+    handoffs: hold.isLastStep ? [] : request.handoffs,
+    modelSettings,
+    // Turns off the OpenAI client's own retries, which no reservation would cover.
+    _internal: { ...request._internal, isReserved: true, runnerManagedRetry: true },
   };
-  return readOpenAiUsage(normalised, serviceTier);
 }
 
-/** Offers only the tools that may still be used, and none on the last step, so that the agent answers. */
-function withinCaps(request: ModelRequest, maxTokens: number, caps: Caps | undefined): ModelRequest {
-  const modelSettings = { ...request.modelSettings, maxTokens, preserveRawUsage: true };
-  if (!caps) return { ...request, modelSettings };
-  const tools = caps.max_steps_remaining === 0 ? [] : request.tools.filter(({ name }) => capsAllow(caps, name));
-  modelSettings.maxTokens = Math.min(maxTokens, caps.max_output_tokens ?? Infinity);
-  if (tools.length < request.tools.length) modelSettings.toolChoice = undefined;
-  return { ...request, tools, modelSettings };
+async function begin(thread: Thread, model: Model, request: Request): Promise<Attempt> {
+  const { turn, session, operationId } = thread;
+  if (!turn) throw new UserError('Bursar guards only the model calls that a Runner makes for an agent.');
+  const stray = request.tools.find(({ type, name }) => type === 'function' && !turn.toolNames.has(name));
+  if (stray) throw new UserError(`Bursar cannot guard "${stray.name}", which is not among the agent's tools.`);
+
+  const { bursar, maxOutputTokens, maxHostedCalls } = session.options;
+  const { hostedTools = [], ...described } = describeRequest(request);
+  const call = { ...described, hostedTools, operationId, model: modelNameOf(thread, turn.agent, model) };
+  call.maxOutputTokens ??= maxOutputTokens;
+  call.maxHostedCalls ??= maxHostedCalls;
+  await thread.enter(turn);
+  const hold = await thread.inRun((runId) => holdModelCall(bursar, { ...call, runId }));
+  return { thread, turn, hold, hostedTools, request: withinHold(request, hold) };
 }
 
-export class GuardedModel implements Model {
-  readonly #model: Model;
-  readonly #guard: ModelGuard;
-  readonly #onResponse: (response: ModelResponse) => Promise<void>;
-  /** Kept until a call succeeds, so that the runner's retries count against one allowance. */
-  #operationId = crypto.randomUUID();
+async function end<Whole extends Answer>(attempt: Attempt, answer: Whole, streamedTier?: string): Promise<Whole> {
+  const { thread, turn, hold, hostedTools, request } = attempt;
+  const usage = usageOf(answer, hostedTools, streamedTier);
+  thread.operationId = crypto.randomUUID();
+  await hold.settle(usage, answer.requestId);
+  const cutShort = hold.cutShort(usage);
+  if (cutShort) throw cutShort;
+  const { options, calls, callIds } = thread.session;
+  if (options.modelsOnly) return answer;
 
-  constructor(model: Model, guard: ModelGuard, onResponse: (response: ModelResponse) => Promise<void>) {
-    this.#model = model;
-    this.#guard = guard;
-    this.#onResponse = onResponse;
+  for (const item of answer.output) {
+    if (item.type !== 'function_call' || turn.toolNames.has(item.name)) continue;
+    const isHandoff = request.handoffs.some(({ toolName }) => toolName === item.name);
+    if (!isHandoff) await calls.recordRefusal(thread, item.name, 'The agent does not have this tool.');
   }
+  return { ...answer, output: tidyCalls(request, answer.output, callIds) };
+}
 
-  async getResponse(request: ModelRequest): Promise<ModelResponse> {
-    const { bursar, runId, modelName, maxOutputTokens } = this.#guard;
-    const maxTokens = request.modelSettings.maxTokens ?? maxOutputTokens;
-    const { id: reservation_id, caps } = await bursar.reserve({
-      run_id: runId,
-      idempotency_key: crypto.randomUUID(),
-      operation_id: this.#operationId,
-      model: modelName,
-      input_tokens: boundInputTokens(request),
-      max_output_tokens: maxTokens,
-      accept_caps: true,
-      service_tier: request.modelSettings.providerData?.service_tier as string | undefined,
+/** The SDK throws for an answer that reached its cap. If only a budget had set that cap, the error names it. */
+function explain({ hold }: Attempt, error: unknown): unknown {
+  const isCutOff = error instanceof ModelBehaviorError && /incomplete|length|truncat/.test(error.message);
+  return (isCutOff && hold.cutShort({ input_tokens: 0, output_tokens: hold.maxOutputTokens })) || error;
+}
+
+interface RawEvent {
+  usage?: OpenAiUsage | null;
+  service_tier?: string | null;
+  output?: { type: string }[];
+  response?: RawEvent;
+}
+
+async function* stream(
+  start: () => Promise<Attempt>,
+  original: Model['getStreamedResponse'],
+): AsyncIterable<StreamEvent> {
+  const attempt = await start();
+  const { hold, hostedTools, request } = attempt;
+  let [hasBegun, hasEnded] = [false, false];
+  let tier: string | undefined;
+  // The provider's final count, which the SDK drops when it throws for an incomplete answer.
+  let lastUsage: Usage | undefined;
+  try {
+    for await (const event of original(request)) {
+      hasBegun = true;
+      if (event.type === 'model') {
+        const raw = (event.event as RawEvent | undefined)?.response ?? (event.event as RawEvent | undefined);
+        tier = raw?.service_tier ?? tier;
+        const tokens = raw?.usage && raw.output && readOpenAiUsage(raw.usage, tier);
+        const types = raw?.output?.map(({ type }) => type) ?? [];
+        if (tokens) lastUsage = { ...tokens, hosted_tool_calls: hostedCallsIn(types, hostedTools) };
+      }
+      hasEnded ||= event.type === 'response_done';
+      yield event.type === 'response_done' ? { ...event, response: await end(attempt, event.response, tier) } : event;
+    }
+  } catch (error) {
+    if (!hasBegun) await hold.fail(error);
+    hasEnded ||= !hasBegun;
+    throw explain(attempt, error);
+  } finally {
+    if (!hasEnded) await hold.settle(lastUsage);
+  }
+}
+
+/** A model that passes its request on to another is charged once. */
+export function guardModel(model: Model, name?: string): void {
+  if (name !== undefined) servedAs.set(model, (servedAs.get(model) ?? new Set<string>()).add(name));
+  intercept(model, 'getResponse', async ({ thread }, original, _model, request: Request) => {
+    if (request._internal?.isReserved) return original(request);
+    const attempt = await begin(thread, model, request);
+    const response = await original(attempt.request).catch(async (error: unknown) => {
+      await attempt.hold.fail(error);
+      throw explain(attempt, error);
     });
-    const capped = {
-      ...withinCaps(request, maxTokens, caps),
-      // Turns off the OpenAI client's own retries, which no reservation would cover.
-      _internal: { ...(request as { _internal?: object })._internal, runnerManagedRetry: true },
-    };
-
-    let response: ModelResponse;
-    try {
-      response = await this.#model.getResponse(capped);
-    } catch (error) {
-      await (isCertainlyUnbilled(error) ? bursar.release({ reservation_id }) : bursar.markUnknown({ reservation_id }));
-      throw error;
-    }
-    this.#operationId = crypto.randomUUID();
-    await this.#settle(reservation_id, response);
-    await this.#onResponse(response);
-    return tidyCalls(request, response);
-  }
-
-  async #settle(reservation_id: string, response: ModelResponse): Promise<void> {
-    const { bursar } = this.#guard;
-    const usage = usageOf(response);
-    try {
-      if (usage) await bursar.settle({ reservation_id, usage, provider_request_id: response.requestId || undefined });
-      else await bursar.markUnknown({ reservation_id });
-    } catch (error) {
-      const cannotBePriced = error instanceof BursarError && ['not_priced', 'invalid_request'].includes(error.code);
-      if (!cannotBePriced) throw error;
-      await bursar.markUnknown({ reservation_id });
-    }
-  }
-
-  getStreamedResponse(): never {
-    throw new UserError('Bursar does not guard streamed runs.');
-  }
-
-  getRetryAdvice: Model['getRetryAdvice'] = (advice) =>
-    advice.error instanceof BursarError ? { suggested: false } : this.#model.getRetryAdvice?.(advice);
+    return end(attempt, response);
+  });
+  intercept(model, 'getStreamedResponse', ({ thread }, original, _model, request: Request) =>
+    request._internal?.isReserved ? original(request) : stream(() => begin(thread, model, request), original),
+  );
+  intercept(model, 'getRetryAdvice', (_scope, original, _model, advice) =>
+    advice.error instanceof BursarError ? { suggested: false } : original(advice),
+  );
 }

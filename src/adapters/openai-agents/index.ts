@@ -1,90 +1,141 @@
-// Guards an OpenAI Agents SDK agent: its model calls, its function tools and their approvals.
+// `bursar/openai-agents`: guards an agent graph's model calls, tools, hosted tools and delegation.
 import {
-  type Agent,
+  Agent,
   type AgentInputItem,
   type AgentOutputType,
-  type FunctionTool,
-  type ModelResponse,
+  type NonStreamRunOptions,
   RunContext,
   RunState,
   Runner,
-  ToolCallError,
+  type StreamedRunResult,
   UserError,
-  getDefaultModel,
 } from '@openai/agents';
-import { type Bursar, BursarError } from '../../client/index.ts';
-import { GuardedModel } from './guarded-model.ts';
-import { guardTool } from './guarded-tool.ts';
-import { ToolCalls, toolCallOf } from './tool-calls.ts';
+import { type Policy, findBursarError } from '../../client/index.ts';
+import { isUnavailable } from '../../client/errors.ts';
+import { closeRun, openRun } from '../options.ts';
+import { type AnyAgent, type AnyResult, policyFor } from './graph.ts';
+import { guardSdk } from './guarded-sdk.ts';
+import { within } from './scope.ts';
+import { type Saved, Session, type SessionOptions } from './session.ts';
+import { Thread } from './thread.ts';
+import { toolCallOf } from './tool-calls.ts';
 
-export { bursarTool } from './guarded-tool.ts';
+export { bursarTool } from './bursar-tool.ts';
+export { attemptOf } from './invoke.ts';
+export type { Delegate } from './session.ts';
 
-const DEFAULT_MAX_OUTPUT_TOKENS = 4096;
-
-export interface GuardOptions<Context> {
-  bursar: Bursar;
-  runId: string;
-  /** The `state` of an earlier `waiting` result. The run goes on from there, and `input` is not used. */
-  state?: string | undefined;
-  /** Names this step of the run. If the step is run again after a crash, its calls find their earlier actions. */
-  stepId?: string | undefined;
-  /** The name to price by. Required when the agent holds a `Model` object, which does not tell its name. */
-  modelName?: string;
-  /** The output cap for an agent that sets no `maxTokens`. The default is 4096. */
-  maxOutputTokens?: number;
-  context?: Context;
-  /** Your own runner, for its model provider, tracing and hooks. */
-  runner?: Runner;
-  signal?: AbortSignal;
-}
+/** With the SDK's own options for a run, such as `context`, `session` and `signal`. */
+export type GuardOptions<Context> = SessionOptions &
+  Omit<NonStreamRunOptions<Context>, 'stream'> & {
+    /** Your own runner, for its model provider, tracing and hooks. */
+    runner?: Runner | undefined;
+  };
 
 type FinalOutput<Output extends AgentOutputType> = ReturnType<Agent<unknown, Output>['processFinalOutput']>;
+type Input = string | AgentInputItem[] | RunState<unknown, AnyAgent>;
 
-export type GuardedRun<Output extends AgentOutputType> =
+export type GuardedRun<Output extends AgentOutputType> = {
+  runId: string;
+  /** The SDK's own result. Left out when this is turned into JSON. */
+  result: AnyResult;
+} & (
   | { status: 'succeeded'; output: FinalOutput<Output>; history: AgentInputItem[] }
-  | { status: 'waiting'; state: string; actionIds: string[] };
+  | { status: 'waiting'; state: string; actionIds: string[] }
+);
 
-interface SavedState {
-  sdk: string;
-  waiting: [string, string][];
-}
-
-/** Fails closed: each of these could spend or act where the guard does not see it. */
-function functionToolsOf(agent: Agent): FunctionTool[] {
-  const unguarded = [
-    ...agent.handoffs.map(() => 'handoffs'),
-    ...agent.mcpServers.map(() => 'MCP servers'),
-    ...agent.tools.filter(({ type }) => type !== 'function').map(({ name }) => `the hosted tool "${name}"`),
-    ...agent.tools.filter((tool) => 'on' in tool).map(({ name }) => `the agent tool "${name}"`),
-  ];
-  if (unguarded.length > 0) throw new UserError(`Bursar cannot guard ${unguarded[0]}, so "${agent.name}" was not run.`);
-  return agent.tools as FunctionTool[];
-}
-
-async function guardAgent(
-  agent: Agent,
-  runner: Runner,
-  calls: ToolCalls,
-  options: GuardOptions<unknown>,
-): Promise<Agent> {
-  const tools = functionToolsOf(agent);
-  const chosen = agent.model || runner.config.model || getDefaultModel();
-  const modelName = options.modelName ?? (typeof chosen === 'string' ? chosen : undefined);
-  if (modelName === undefined) throw new UserError('Give `modelName`, so that Bursar can price this Model object.');
-  const model = typeof chosen === 'string' ? await runner.config.modelProvider.getModel(chosen) : chosen;
-
-  const recordMissingTools = async ({ output }: ModelResponse): Promise<void> => {
-    for (const item of output) {
-      const isMissing = item.type === 'function_call' && !tools.some(({ name }) => name === item.name);
-      if (isMissing) await calls.recordRefusal(item.name, 'The agent does not have this tool.');
-    }
+async function open(agent: Agent, options: GuardOptions<unknown>): Promise<{ thread: Thread; saved?: Saved }> {
+  if (!(agent instanceof Agent)) {
+    throw new UserError(
+      'This agent comes from another copy of @openai/agents than Bursar loads, so it cannot be guarded.',
+    );
+  }
+  guardSdk();
+  const saved = options.state === undefined ? undefined : (JSON.parse(options.state) as Saved);
+  if (saved && options.runId !== undefined && saved.frames[0]?.runId !== options.runId) {
+    throw new UserError(`This state belongs to another run than ${options.runId}.`);
+  }
+  const start = saved ?? {
+    frames: [{ agent: agent.name, runId: await openRun(options, agent.name) }],
+    ownsRun: options.runId === undefined,
   };
-  const { bursar, runId, maxOutputTokens = DEFAULT_MAX_OUTPUT_TOKENS } = options;
-  return agent.clone({
-    model: new GuardedModel(model, { bursar, runId, modelName, maxOutputTokens }, recordMissingTools),
-    modelSettings: agent.modelSettings,
-    tools: tools.map((tool) => guardTool(tool, agent, calls)),
+  const session = new Session(options, agent, start);
+  return { thread: new Thread(session, options.runner ?? new Runner(), session.frames, 1), saved };
+}
+
+/** Rebuilt even from a live `RunState`, whose tools may not be the guarded ones. */
+async function restore(
+  { root, calls }: Session,
+  sdk: string,
+  context: RunContext,
+): Promise<RunState<unknown, AnyAgent>> {
+  const state = await RunState.fromStringWithContext<unknown, AnyAgent>(root, sdk, context);
+  for (const interruption of state.getInterruptions()) {
+    const { rawItem } = interruption;
+    const action = rawItem.type === 'function_call' ? await calls.resume(toolCallOf(rawItem)) : undefined;
+    // This only lets the SDK go on to the tool, which then tells the model what was decided.
+    if (action && !action.waiting) state.approve(interruption);
+  }
+  return state;
+}
+
+function start(
+  thread: Thread,
+  input: Input,
+  sdk: string | undefined,
+  options: GuardOptions<unknown>,
+  stream: boolean,
+): Promise<AnyResult> {
+  return within({ thread, isStarting: true }, async () => {
+    const context = options.context instanceof RunContext ? options.context : new RunContext(options.context);
+    const stateText = input instanceof RunState ? input.toString() : sdk;
+    const state = stateText === undefined ? undefined : await restore(thread.session, stateText, context);
+    // The run's own limits bound its turns.
+    const defaults = {
+      maxTurns: null,
+      toolNotFoundBehavior: options.modelsOnly ? undefined : 'return_error_to_model',
+    } as const;
+    return thread.runner.run(thread.session.root, state ?? input, {
+      ...defaults,
+      ...options,
+      context,
+      stream: stream as false,
+    });
   });
+}
+
+async function finish(thread: Thread, status: 'succeeded' | 'failed'): Promise<void> {
+  const { options, runId, ownsRun } = thread.session;
+  await thread.finish(status);
+  if (ownsRun) await closeRun(options.bursar, runId, status);
+}
+
+async function conclude<Output extends AgentOutputType>(
+  thread: Thread,
+  running: Promise<AnyResult>,
+): Promise<GuardedRun<Output>> {
+  const { session } = thread;
+  const { runId, options } = session;
+  const result = await running
+    .finally(() => session.calls.returnUnusedClaims())
+    .catch(async (thrown: unknown) => {
+      const error = findBursarError(thrown) ?? thrown;
+      // A saved state can be resumed again, so a passing fault must not cancel what was approved.
+      const mayGoOn = options.state !== undefined || options.stepId !== undefined;
+      if (!mayGoOn || (findBursarError(error) && !isUnavailable(error))) await finish(thread, 'failed');
+      throw error;
+    });
+  const withResult = (outcome: object): GuardedRun<Output> =>
+    Object.defineProperty({ ...outcome, runId }, 'result', { value: result }) as GuardedRun<Output>;
+  if (result.interruptions.length > 0) {
+    const saved = session.save(result.state.toString());
+    return withResult({
+      status: 'waiting',
+      state: JSON.stringify(saved),
+      actionIds: saved.waiting.map(([, id]) => id),
+    });
+  }
+  await finish(thread, 'succeeded');
+  return withResult({ status: 'succeeded', output: result.finalOutput, history: result.history });
 }
 
 /**
@@ -93,34 +144,36 @@ async function guardAgent(
  */
 export async function runGuarded<Context, Output extends AgentOutputType>(
   agent: Agent<Context, Output>,
-  input: string | AgentInputItem[],
+  input: Input,
   options: GuardOptions<Context>,
 ): Promise<GuardedRun<Output>> {
-  const { runner = new Runner(), signal } = options;
-  const saved = options.state === undefined ? undefined : (JSON.parse(options.state) as SavedState);
-  const calls = new ToolCalls(options, saved?.waiting ?? []);
-  const guarded = (await guardAgent(agent as unknown as Agent, runner, calls, options)) as unknown as typeof agent;
-  const context = new RunContext(options.context as Context);
-  const state = saved ? await RunState.fromStringWithContext(guarded, saved.sdk, context) : undefined;
-  for (const interruption of state?.getInterruptions() ?? []) {
-    const { rawItem } = interruption;
-    const action = rawItem.type === 'function_call' ? await calls.resume(toolCallOf(rawItem)) : undefined;
-    // This only lets the SDK go on to the tool, which then tells the model what was decided.
-    if (action && !action.waiting) state?.approve(interruption);
-  }
-  try {
-    // The run's own limits bound its turns.
-    const settings = { context, signal, maxTurns: null, toolNotFoundBehavior: 'return_error_to_model' } as const;
-    const result = await runner.run(guarded, state ?? input, settings);
-    if (result.interruptions.length === 0) {
-      return { status: 'succeeded', output: result.finalOutput as FinalOutput<Output>, history: result.history };
-    }
-    const waiting = calls.waiting();
-    const saving: SavedState = { sdk: result.state.toString(), waiting };
-    return { status: 'waiting', state: JSON.stringify(saving), actionIds: waiting.map(([, id]) => id) };
-  } catch (error) {
-    throw error instanceof ToolCallError && error.error instanceof BursarError ? error.error : error;
-  } finally {
-    await calls.returnUnusedClaims();
-  }
+  const given = options as GuardOptions<unknown>;
+  const { thread, saved } = await open(agent as AnyAgent, given);
+  return conclude(thread, start(thread, input, saved?.sdk, given, false));
 }
+
+/** Like `runGuarded`. `stream` is the SDK's own, and a denial makes both it and `outcome` fail. */
+export async function streamGuarded<Context, Output extends AgentOutputType>(
+  agent: Agent<Context, Output>,
+  input: Input,
+  options: GuardOptions<Context>,
+): Promise<{ stream: StreamedRunResult<Context, AnyAgent>; outcome: Promise<GuardedRun<Output>> }> {
+  const given = options as GuardOptions<unknown>;
+  const { thread, saved } = await open(agent as AnyAgent, given);
+  const starting = start(thread, input, saved?.sdk, given, true) as Promise<StreamedRunResult<unknown, AnyAgent>>;
+  const ending = starting.then(async (stream) => {
+    await stream.completed;
+    if (stream.cancelled) throw options.signal?.reason ?? new DOMException('The stream was canceled.', 'AbortError');
+    return stream;
+  });
+  const outcome = conclude<Output>(thread, ending);
+  // Whoever reads only the stream hears of a failure there.
+  outcome.catch(() => {});
+  return { stream: (await starting) as never, outcome };
+}
+
+/**
+ * A policy to edit, in which every tool that these agents can reach needs approval. Name the agents behind agent
+ * tools too, since the SDK hides them.
+ */
+export const draftPolicy = (...agents: AnyAgent[]): Promise<Policy> => policyFor(agents, new RunContext());

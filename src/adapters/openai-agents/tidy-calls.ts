@@ -1,5 +1,5 @@
 // Mends the tool calls in a model's answer that would trip the SDK.
-import type { ModelRequest, ModelResponse } from '@openai/agents';
+import type { AgentOutputItem, ModelRequest } from '@openai/agents';
 
 /** Stands in for arguments that are not a JSON object, such as those cut off by the output cap. */
 export const UNREADABLE = 'unreadable_arguments';
@@ -15,16 +15,17 @@ function readable(text: string): string {
   return JSON.stringify({ [UNREADABLE]: text });
 }
 
-export function tidyCalls(request: ModelRequest, response: ModelResponse): ModelResponse {
-  const history = typeof request.input === 'string' ? [] : request.input;
-  const used = new Set(history.flatMap((item) => (item.type === 'function_call' ? item.callId : [])));
-  const output = response.output.map((item) => {
+/** `used` holds the ids of earlier calls, and gains these. */
+export function tidyCalls(request: ModelRequest, output: AgentOutputItem[], used: Set<string>): AgentOutputItem[] {
+  for (const item of typeof request.input === 'string' ? [] : request.input) {
+    if (item.type === 'function_call') used.add(item.callId);
+  }
+  return output.map((item) => {
     if (item.type !== 'function_call') return item;
     // Some providers number each turn's calls from zero, and the SDK takes an id to mean one call for good.
     let { callId } = item;
-    for (let repeat = 2; used.has(callId); repeat += 1) callId = `${item.callId}_${repeat}`;
+    for (let repeat = used.size; used.has(callId); repeat += 1) callId = `${item.callId}_${repeat}`;
     used.add(callId);
     return { ...item, callId, arguments: readable(item.arguments) };
   });
-  return { ...response, output };
 }
