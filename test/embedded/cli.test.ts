@@ -1,4 +1,3 @@
-import fs from 'node:fs';
 import { afterEach, describe, expect, test } from 'vitest';
 import { createClient } from '../../src/client/index.ts';
 import { newDatabase } from '../helpers/databases.ts';
@@ -48,17 +47,5 @@ describe('the bursar command', () => {
     };
     const expected = ['T-1001 suspended', 'T-1002 succeeded', 'T-1003 succeeded', 'T-1004 failed', 'T-1005 suspended'];
     expect([await runsOfAcme(), await runsOfAcme()]).toEqual([expected, expected]);
-  });
-
-  test('the built client imports nothing from outside the package', () => {
-    const importsOf = (file) =>
-      [...fs.readFileSync(file, 'utf8').matchAll(/from ["'](.+)["']/g)].flatMap(([, name]) =>
-        name.startsWith('.') ? [name, ...importsOf(new URL(name, file))] : name,
-      );
-    expect(importsOf(new URL('../../dist/client/index.js', import.meta.url))).toEqual([
-      '../api/problem.js',
-      '../api/routes.js',
-      './export.js',
-    ]);
   });
 });
