@@ -7,7 +7,8 @@ import { createHandler } from '../../examples/supabase/functions/refunds/handler
 import { STATUS_BY_CODE } from '../../src/api/problem.ts';
 import { formatMoney, revealHidden } from '../../src/client/index.ts';
 import { useExampleBursar } from '../helpers/examples.ts';
-import { says, startMockOpenAi } from '../helpers/mock-openai.ts';
+import { scratchFolder } from '../helpers/databases.ts';
+import { calls, says, startMockOpenAi } from '../helpers/mock-openai.ts';
 import { freePort } from '../helpers/programs.ts';
 import { listenOnLoopback } from '../helpers/sign-in.ts';
 
@@ -38,13 +39,25 @@ beforeEach(async () => {
 const runs = async () => (await tenant.service.listRuns({})).items;
 const reservations = async () => (await tenant.service.listReservations({})).items;
 
-describe('fetch.mjs', () => {
-  const example = (args = [], more = {}) =>
+const runner = (file) => (args = [], more = {}) =>
     new Promise((resolve) => {
-      execFile(process.execPath, ['examples/fetch.mjs', ...args], { env: { ...env, ...more } }, (error, out, err) =>
+      execFile(process.execPath, [`examples/${file}`, ...args], { env: { ...env, ...more } }, (error, out, err) =>
         resolve(`${out}${err}exit ${error?.code ?? 0}`),
       );
     });
+
+test('openai-agents.mjs hands off, waits, and refunds once in another process', async () => {
+  const example = runner('openai-agents.mjs');
+  const stateFile = `${scratchFolder()}/state.json`;
+  model.replies.push(calls(['lookup_order', { order_id: 'o_1001' }]), calls(['transfer_to_billing', {}]), calls(['refund', REFUND]), says('Refunded.'));
+  expect(await example([stateFile])).toMatch(/^Waiting for act_.*\nexit 0$/);
+  await tenant.decide((await tenant.actions({ state: 'pending' }))[0]);
+  expect(await example([stateFile])).toMatch(/^Mock refund of 4900 .*act_.*\nRefunded.\nexit 0$/);
+  expect(await runs()).toMatchObject([{ agent: 'billing', status: 'succeeded' }, { status: 'succeeded' }]);
+});
+
+describe('fetch.mjs', () => {
+  const example = runner('fetch.mjs');
 
   test.each([
     [undefined, 'succeeded', 'succeeded'],

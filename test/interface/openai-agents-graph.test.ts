@@ -315,7 +315,7 @@ suite('graphs of the OpenAI Agents SDK', () => {
     ['reaches its cap', true, says('Hel', { isCutOff: true }), { state: 'settled', usd: '0.0015' }],
   ])('a stream that %s is never free by mistake (Responses: %s)', async (_name, useResponses, reply, hold) => {
     const { start, holds } = await streaming(useResponses, [reply]);
-    await Promise.allSettled([(await start()).outcome]);
+    await (await start()).outcome.catch(() => {});
     expect(await holds()).toMatchObject([hold]);
   });
 

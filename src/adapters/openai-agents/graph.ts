@@ -36,7 +36,7 @@ interface AnyTool {
 
 /** Policy's name for a tool that the provider runs. Undefined for any other. */
 export function hostedNameOf({ type, name, providerData, environment }: AnyTool): string | undefined {
-  if (type === 'shell') return /^container/.test((environment as { type?: string })?.type ?? '') ? type : undefined;
+  if (type === 'shell') return (environment as { type?: string })?.type?.startsWith('container') ? type : undefined;
   if (type !== 'hosted_tool') return undefined;
   return ((providerData?.type as string | undefined) ?? name).replace(/_preview.*/, '');
 }
