@@ -11,7 +11,11 @@ import { useBursar } from '../helpers/bursar.ts';
 import { newDatabase, scratchFolder } from '../helpers/databases.ts';
 import { ADMIN_TOKEN } from '../helpers/tenants.ts';
 
-const pages = ['README.md', 'examples/README.md', ...fs.readdirSync('docs').flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : []))];
+const pages = [
+  'README.md',
+  'examples/README.md',
+  ...fs.readdirSync('docs').flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : [])),
+];
 const read = (page) => fs.readFileSync(page, 'utf8');
 
 function examples(language) {

@@ -39,7 +39,9 @@ beforeEach(async () => {
 const runs = async () => (await tenant.service.listRuns({})).items;
 const reservations = async () => (await tenant.service.listReservations({})).items;
 
-const runner = (file) => (args = [], more = {}) =>
+const runner =
+  (file) =>
+  (args = [], more = {}) =>
     new Promise((resolve) => {
       execFile(process.execPath, [`examples/${file}`, ...args], { env: { ...env, ...more } }, (error, out, err) =>
         resolve(`${out}${err}exit ${error?.code ?? 0}`),
@@ -49,7 +51,12 @@ const runner = (file) => (args = [], more = {}) =>
 test('openai-agents.mjs hands off, waits, and refunds once in another process', async () => {
   const example = runner('openai-agents.mjs');
   const stateFile = `${scratchFolder()}/state.json`;
-  model.replies.push(calls(['lookup_order', { order_id: 'o_1001' }]), calls(['transfer_to_billing', {}]), calls(['refund', REFUND]), says('Refunded.'));
+  model.replies.push(
+    calls(['lookup_order', { order_id: 'o_1001' }]),
+    calls(['transfer_to_billing', {}]),
+    calls(['refund', REFUND]),
+    says('Refunded.'),
+  );
   expect(await example([stateFile])).toMatch(/^Waiting for act_.*\nexit 0$/);
   await tenant.decide((await tenant.actions({ state: 'pending' }))[0]);
   expect(await example([stateFile])).toMatch(/^Mock refund of 4900 .*act_.*\nRefunded.\nexit 0$/);
