@@ -34,3 +34,15 @@ test('the AI SDK example waits for an approval, and refunds after a restart', as
   expect(await example('--resume')).toMatch(/^Refunding pay_1 with the key \S+\nIt is refunded.\n$/);
   expect(await tenant.run({ id: action.run_id })).toMatchObject({ status: 'succeeded', settled: { model_calls: 3 } });
 });
+
+test.each(['ai', 'ai-v7'])('guarded settings keep their types with %s', async (sdk) => {
+  const project = path.join(scratchFolder(), 'tsconfig.json');
+  const paths = { ai: [path.resolve('node_modules', sdk, 'dist/index.d.ts')] };
+  const compilerOptions = { noEmit: true, strict: true, skipLibCheck: true, module: 'nodenext', types: [], paths };
+  fs.writeFileSync(
+    project,
+    JSON.stringify({ compilerOptions, files: [path.resolve('test/fixtures/ai-sdk-types.mts')] }),
+  );
+  const compiled = await promisify(execFile)('node_modules/.bin/tsc', ['-p', project]).catch((failed) => failed);
+  expect([compiled.code, compiled.stdout]).toEqual([undefined, '']);
+});

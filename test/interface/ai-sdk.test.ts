@@ -117,7 +117,12 @@ describe.each([
   const stream = async (settings, options) => ai.streamText(await guard(settings, options));
   const finished = async (settings, result) => ({
     text: await result.text,
-    messages: JSON.parse(JSON.stringify([...(settings?.messages ?? [ASK]), ...((await result.responseMessages) ?? (await result.response).messages)])),
+    messages: JSON.parse(
+      JSON.stringify([
+        ...(settings?.messages ?? [ASK]),
+        ...((await result.responseMessages) ?? (await result.response).messages),
+      ]),
+    ),
   });
   const generateText = async (settings, options) =>
     finished(settings, await ai.generateText(await guard(settings, options)));
@@ -450,6 +455,16 @@ describe.each([
         tools.lookup_order,
       );
       expect((await guard({ tools }, { modelsOnly: true })).tools).toBe(tools);
+    });
+
+    test('in models-only mode a tool that policy does not list runs, and is never proposed', async () => {
+      mock.replies.push(calls(['unlisted', { order_id: 'A' }]), says('Done.'));
+      await streamText({ tools: { unlisted: toolsWith().lookup_order } }, { modelsOnly: true });
+      expect([effects.length, inputsOf('propose'), await run()]).toMatchObject([
+        1,
+        [],
+        { status: 'succeeded', settled_usd: '0.003' },
+      ]);
     });
 
     test('the middleware and the tools wrapper work in a run of your own', async () => {

@@ -1,5 +1,5 @@
 // `bursar/ai-sdk`: guards the model calls, tools and approvals of the Vercel AI SDK, versions 6 and 7.
-import type { LanguageModelMiddleware, ToolSet } from 'ai';
+import type { LanguageModelMiddleware, ToolSet, streamText } from 'ai';
 import { ModelGuard } from './model.ts';
 import { ToolCalls } from './tool-calls.ts';
 import { checkTools, guardedNames, wrapTools } from './tools.ts';
@@ -10,12 +10,16 @@ export { ToolNotCompleted } from './tool-calls.ts';
 export { attemptOf } from './tools.ts';
 export type { AiSdkOptions } from './turn.ts';
 
+type SdkSettings<Tools extends ToolSet> = Parameters<typeof streamText<Tools>>[0];
+/** Gives callbacks their types. The SDK checks the settings again, with their output, when it gets them. */
+type Known<Tools extends ToolSet> = Omit<SdkSettings<Tools>, 'tools' | 'output' | 'experimental_output'>;
+
 /** Returns the settings for one call of `generateText` or `streamText`. Pass all of them through here. */
-export async function guarded<Given extends { model: unknown }>(
-  settings: Given,
+export async function guarded<Given extends Known<Tools>, Tools extends ToolSet>(
+  settings: Given & { tools?: Tools },
   options: AiSdkOptions,
-): Promise<Given> {
-  return (await new Turn(options).guard(settings as Settings)) as Given;
+): Promise<NoInfer<Given>> {
+  return (await new Turn(options).guard(settings as unknown as Settings)) as unknown as Given;
 }
 
 interface AgentSettings extends Settings {
