@@ -61,8 +61,9 @@ export function heldFor(costs: HostedTerms['costs'], calls: number): Amounts {
   return held;
 }
 
-/** What the calls that were made cost, however many were held. */
-export function hostedFees(hosted: HostedTerms | null, { hosted_tool_calls = {} }: Usage): Refusable<Amounts> {
+/** What the calls that were made cost, however many were held. Usage that does not count them pays for all that were. */
+export function hostedFees(hosted: HostedTerms | null, { hosted_tool_calls }: Usage): Refusable<Amounts> {
+  if (!hosted_tool_calls) return hosted ? heldFor(hosted.costs, hosted.calls) : {};
   let fees: Amounts = {};
   for (const [name, count] of Object.entries(hosted_tool_calls)) {
     if (count === 0) continue;

@@ -110,7 +110,9 @@ suite('model calls', () => {
     expect((await reserve({ ...call, hosted_tools: ['file_search'] })).usd).toBe('0.005');
     const hold = await reserve({ ...call, hosted_tools: ['web_search'] });
     expect(hold.estimate).toEqual({ usd: '0.1', tokens: 32_000, model_calls: 1, tool_calls: 2 });
-    expect((await settle(hold)).actual).toEqual({ usd: '0.0045', tokens: 1200, model_calls: 1, tool_calls: 0 });
+    expect((await settle(hold, {})).actual).toEqual({ usd: '0.0045', tokens: 1200, model_calls: 1, tool_calls: 0 });
+    const uncounted = await settle(await reserve({ ...call, hosted_tools: ['web_search'] }));
+    expect(uncounted.actual).toMatchObject({ usd: '0.0245', tool_calls: 2 });
   });
 
   test.each([
