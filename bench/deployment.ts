@@ -3,7 +3,8 @@ import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import pg from 'pg';
-import { createClient } from '../src/client/index.ts';
+import { createClient } from '../dist/client/index.js';
+import { createBursar } from '../dist/index.js';
 import { findPostgres, startPostgres } from '../test/helpers/programs.ts';
 
 const [adminToken, secret] = [randomBytes(24).toString('hex'), randomBytes(24).toString('hex')];
@@ -63,6 +64,11 @@ export async function deploy() {
     urls,
     admin,
     backendOf,
+    /** The library, on the same database. */
+    async inProcess(tenant) {
+      const runtime = await createBursar({ databaseUrl, adminToken, secret, worker: false });
+      return runtime.as((await admin.createKey({ tenant, kind: 'service' })).token);
+    },
     /** A new tenant, with a caller for each of its runs. A third budget is the run's own, or the agent's on Cycles. */
     async addTenant(tenant, runs, pair) {
       await admin.createTenant({ id: tenant });
