@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
-import path from 'node:path';
 import { Command, Option } from 'commander';
+import { secretsFileIn } from '../runtime/data-folder.ts';
 import { addRemoteCommands } from './remote/index.ts';
 
 interface Flags {
@@ -13,7 +13,7 @@ interface Flags {
 
 async function serve(flags: Flags): Promise<void> {
   const { createBursar } = await import('../runtime/create-bursar.ts');
-  const { DEFAULT_DATA_DIR } = await import('../runtime/data-folder.ts');
+  const { findFirstTenant } = await import('./first-tenant.ts');
   const { listen } = await import('./lifecycle.ts');
   const { loadConfig, optionsFrom, readEnvironment } = await import('./settings.ts');
   const environment = readEnvironment();
@@ -22,9 +22,16 @@ async function serve(flags: Flags): Promise<void> {
     throw new Error('BURSAR_ADMIN_TOKEN and BURSAR_SECRET are required with PostgreSQL. Try: openssl rand -hex 32');
   }
   const runtime = await createBursar({ ...options, config: await loadConfig(flags.config), worker: flags.worker });
-  console.log(`Bursar is listening on ${await listen(runtime, environment)}`);
-  if (!options.adminToken)
-    console.log(`The admin token is in ${path.join(options.dataDir ?? DEFAULT_DATA_DIR, 'secrets.json')}`);
+  const firstTenant = options.databaseUrl ? undefined : await findFirstTenant(runtime, options.dataDir);
+  await firstTenant?.applyPolicyFile();
+  const url = await listen(runtime, environment);
+  console.log(`Bursar is listening on ${url}`);
+  if (!options.adminToken) console.log(`The admin token is in ${secretsFileIn(options.dataDir)}`);
+  if (firstTenant) console.log(await firstTenant.welcome(url));
+}
+
+async function init(): Promise<void> {
+  console.log((await import('./init.ts')).init());
 }
 
 async function work(flags: Flags): Promise<void> {
@@ -71,6 +78,7 @@ function refuseRemoteFlags(command: Command): void {
 const local = (name: string, summary: string): Command =>
   program.command(name).description(summary).hook('preAction', refuseRemoteFlags);
 
+local('init', 'write an example config and policy in this folder').action(init);
 local('serve', 'serve the API and the console, and do background work')
   .addOption(config)
   .option('--no-worker', 'leave background work to `bursar worker`')

@@ -9,6 +9,7 @@ import type { BursarOptions } from '../runtime/create-bursar.ts';
 import { type JwtSettings, supabaseSettings } from '../server/jwt.ts';
 import { isLoopback } from '../server/requests.ts';
 import type { ServerOptions } from '../server/server.ts';
+import { CONFIG_FILES } from './init.ts';
 
 const wholeNumber = (min: number, max: number): z.ZodType<number> => {
   const message = `must be a whole number from ${min} to ${max}`;
@@ -150,10 +151,8 @@ export const serverOptionsFrom = (environment: Environment): ServerOptions => ({
   trustedProxies: environment.BURSAR_TRUSTED_PROXIES,
 });
 
-const DEFAULT_CONFIG_FILES = ['bursar.config.ts', 'bursar.config.js', 'bursar.config.mjs'];
-
 export async function loadConfig(named: string | undefined): Promise<Config | undefined> {
-  const file = named ?? DEFAULT_CONFIG_FILES.find((candidate) => existsSync(candidate));
+  const file = named ?? CONFIG_FILES.find((candidate) => existsSync(candidate));
   if (file === undefined) return undefined;
   if (!existsSync(file)) throw new Error(`The config module ${file} does not exist.`);
   const { createJiti } = await import('jiti');

@@ -3,7 +3,7 @@ import { BursarError, type Problem, problem } from '../../api/problem.ts';
 import { warn } from './streams.ts';
 import { inline, toJsonLine } from './text.ts';
 
-/** The policy differs, or the person said no. As with diff(1), a script can tell this from a failure. */
+/** The policy differs, the person said no, or a call did not succeed. As with diff(1), a script can tell this from a failure. */
 export const EXIT_NO = 1;
 export const EXIT_FAILED = 2;
 

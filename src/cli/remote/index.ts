@@ -2,6 +2,7 @@
 import type { Command } from 'commander';
 import { addApprovalCommands } from './approvals.ts';
 import { addBudgetCommands } from './budgets.ts';
+import { addCallCommand } from './call.ts';
 import { addEventCommands } from './events.ts';
 import { EXIT_FAILED } from './failure.ts';
 import { addKeyCommands } from './keys.ts';
@@ -17,7 +18,10 @@ export function addRemoteCommands(program: Command): void {
     .option('--url <url>', `the server (default: BURSAR_URL, or ${DEFAULT_URL})`)
     .option('--tenant <id>', "the tenant to act in (default: BURSAR_TENANT, or the key's own)")
     .option('--json', 'print JSON, for scripts')
-    .addHelpText('after', '\nThe credential comes from BURSAR_TOKEN, or else from BURSAR_ADMIN_TOKEN.')
+    .addHelpText(
+      'after',
+      '\nThe credential comes from BURSAR_TOKEN, or else from BURSAR_ADMIN_TOKEN or the embedded database.',
+    )
     .commandsGroup('Work with a running Bursar:');
 
   const group = (name: string, summary: string): Command =>
@@ -28,6 +32,7 @@ export function addRemoteCommands(program: Command): void {
       .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : EXIT_FAILED));
 
   addApprovalCommands(group('approvals', 'read, approve and reject what agents propose'));
+  addCallCommand(group('call', 'propose one tool call with a service key, and wait for its outcome'));
   addRunCommands(group('runs', 'list, read and cancel runs'));
   addBudgetCommands(group('budgets', 'set, raise and freeze budgets'));
   addPolicyCommands(group('policy', 'read, compare and apply policy'));

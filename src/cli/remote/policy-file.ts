@@ -1,13 +1,13 @@
 import fs from 'node:fs/promises';
 import { Policy } from '../../api/policy.ts';
-import type { FieldError } from '../../api/problem.ts';
+import { BursarError, type FieldError } from '../../api/problem.ts';
 import { fieldErrors } from '../../core/validation.ts';
 import { type Flaw, readPolicyText } from '../../format/policy-text.ts';
 
 export interface PolicyFile {
   policy: Policy;
-  /** The error to throw when fields of this policy are refused. */
-  blame: (errors: FieldError[]) => Error;
+  /** Throws the server's refusal of this policy, with the lines of the fields that it names. */
+  rethrow: (error: unknown) => never;
 }
 
 async function readText(file: string): Promise<string> {
@@ -35,5 +35,10 @@ export async function readPolicyFile(file: string): Promise<PolicyFile> {
   // Checked here too, so that `diff` finds mistakes.
   const { error } = Policy.safeParse(policy);
   if (error) throw blame(fieldErrors(error));
-  return { policy, blame };
+  return {
+    policy,
+    rethrow(refused) {
+      throw refused instanceof BursarError && refused.problem.errors ? blame(refused.problem.errors) : refused;
+    },
+  };
 }

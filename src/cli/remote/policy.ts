@@ -1,5 +1,4 @@
 import { type Command, Option } from 'commander';
-import { BursarError } from '../../api/problem.ts';
 import type { Output, Policy } from '../../api/types.ts';
 import { EXIT_NO } from './failure.ts';
 import { defaultFlag, limitFlag, wholeNumber } from './flags.ts';
@@ -47,7 +46,7 @@ async function diffPolicy(session: Session, file: string): Promise<void> {
 }
 
 async function applyPolicy(session: Session, file: string, flags: { baseVersion?: number }): Promise<void> {
-  const { policy, blame, version: current, diff } = await compare(session, file);
+  const { policy, rethrow, version: current, diff } = await compare(session, file);
   if (!diff) {
     const unchanged = { version: current, changed: false, diff };
     return session.print(unchanged, `No difference from version ${current}, so nothing was changed.`);
@@ -56,9 +55,7 @@ async function applyPolicy(session: Session, file: string, flags: { baseVersion?
   const saving = session.isForPlatform
     ? session.bursar.putDefaultPolicy(policy)
     : session.bursar.putPolicy({ ...policy, tenant: (await session.inTenant()).tenant, base_version });
-  const { version } = await saving.catch((error: unknown) => {
-    throw error instanceof BursarError && error.problem.errors ? blame(error.problem.errors) : error;
-  });
+  const { version } = await saving.catch(rethrow);
   return session.print({ version, changed: true, diff }, `${diff}\nApplied as version ${version}.`);
 }
 

@@ -1,6 +1,10 @@
 // What every remote command starts from: a client, a tenant and a way to answer.
+import fs from 'node:fs';
 import type { Command } from 'commander';
 import { type Bursar, BursarError, createClient } from '../../client/index.ts';
+import { FIRST_TENANT, firstTenantFileIn, secretsFileIn } from '../../runtime/data-folder.ts';
+import { isLoopback } from '../../server/requests.ts';
+import type { Secrets } from '../../store/embedded.ts';
 import { reportFailure } from './failure.ts';
 import { write } from './streams.ts';
 import { type Columns, table, toJsonLine } from './text.ts';
@@ -22,9 +26,15 @@ function checkUrl(url: string): string {
   throw new Error(`--url and BURSAR_URL take an address such as ${DEFAULT_URL}.`);
 }
 
-function readToken(): string {
+function readCredential(url: string): { token: string; tenant?: string | undefined } {
   const token = fromEnvironment('BURSAR_TOKEN') ?? fromEnvironment('BURSAR_ADMIN_TOKEN');
-  if (token !== undefined) return token.trim();
+  if (token !== undefined) return { token: token.trim() };
+  // Nobody chose to send the embedded database's token, so it never leaves this machine.
+  const dataDir = fromEnvironment('BURSAR_DATA_DIR');
+  if (isLoopback(new URL(url).hostname) && fs.existsSync(secretsFileIn(dataDir))) {
+    const { adminToken } = JSON.parse(fs.readFileSync(secretsFileIn(dataDir), 'utf8')) as Secrets;
+    return { token: adminToken, tenant: fs.existsSync(firstTenantFileIn(dataDir)) ? FIRST_TENANT : undefined };
+  }
   throw new Error('Set BURSAR_TOKEN to a key, or BURSAR_ADMIN_TOKEN to the admin token.');
 }
 
@@ -34,7 +44,7 @@ export class Session {
   /** The command is about what the platform sets for every tenant. */
   readonly isForPlatform: boolean;
   readonly bursar: Bursar;
-  readonly #token = readToken();
+  readonly #token: string;
   #tenant: string | undefined;
 
   constructor(flags: SharedFlags) {
@@ -46,7 +56,9 @@ export class Session {
         `--${flags.default ? 'default' : 'platform'} is for every tenant, so it cannot go with --tenant.`,
       );
     }
-    this.#tenant = flags.tenant ?? fromEnvironment('BURSAR_TENANT');
+    const credential = readCredential(this.url);
+    this.#token = credential.token;
+    this.#tenant = flags.tenant ?? fromEnvironment('BURSAR_TENANT') ?? credential.tenant;
     this.bursar = this.clientFor(this.#tenant);
   }
 

@@ -5,7 +5,7 @@ import { pipeline } from 'node:stream/promises';
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 /** Writes under another name first, so that `file` is either whole or as it was. */
-export async function writeWholeFile(file: string, texts: AsyncIterable<string>): Promise<void> {
+export async function writeWholeFile(file: string, texts: Iterable<string> | AsyncIterable<string>): Promise<void> {
   const existing = fs.statSync(file, { throwIfNoEntry: false });
   if (existing && !existing.isFile()) throw new Error(`${file} is not a regular file.`);
   const target = existing ? fs.realpathSync(file) : file;
