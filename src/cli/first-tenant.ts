@@ -5,7 +5,7 @@ import { digest } from '../core/hashing.ts';
 import type { BursarRuntime } from '../runtime/create-bursar.ts';
 import { FIRST_TENANT as tenant, firstTenantFileIn } from '../runtime/data-folder.ts';
 import { EXAMPLE_ARGUMENTS, EXAMPLE_TOOL, POLICY_FILE } from './init.ts';
-import { readPolicyFile } from './remote/policy-file.ts';
+import { type PolicyFile, readPolicyFile } from './remote/policy-file.ts';
 import { DEFAULT_URL } from './remote/session.ts';
 import { writeWholeFile } from './remote/whole-file.ts';
 
@@ -30,8 +30,7 @@ class FirstTenant {
     this.#progress = progress;
   }
 
-  async applyPolicyFile(): Promise<void> {
-    const { policy, rethrow } = await readPolicyFile(POLICY_FILE);
+  async apply({ policy, rethrow }: PolicyFile): Promise<void> {
     await this.#record({});
     await this.#admin.createTenant({ id: tenant, idempotency_key: POLICY_FILE });
     const [current, policyDigest] = [await this.#admin.getPolicy(), digest(policy)];
@@ -74,9 +73,11 @@ class FirstTenant {
   }
 }
 
-/** Undefined without a policy file, and for a database whose tenants were set up in another way. */
+export const readFirstPolicy = async (): Promise<PolicyFile | undefined> =>
+  fs.existsSync(POLICY_FILE) ? readPolicyFile(POLICY_FILE) : undefined;
+
+/** Undefined for a database whose tenants were set up in another way. */
 export async function findFirstTenant(runtime: BursarRuntime, dataDir?: string): Promise<FirstTenant | undefined> {
-  if (!fs.existsSync(POLICY_FILE)) return undefined;
   const [admin, file] = [runtime.internals.dispatcher.adminIn(tenant), firstTenantFileIn(dataDir)];
   if ((await runtime.admin.listTenants({ limit: 1 })).items.length === 0) return new FirstTenant(admin, file, {});
   if (!fs.existsSync(file)) return undefined;

@@ -1,7 +1,9 @@
 #!/usr/bin/env node
+import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { secretsFileIn } from '../runtime/data-folder.ts';
+import { POLICY_FILE, init } from './init.ts';
 import { addRemoteCommands } from './remote/index.ts';
 
 interface Flags {
@@ -13,7 +15,7 @@ interface Flags {
 
 async function serve(flags: Flags): Promise<void> {
   const { createBursar } = await import('../runtime/create-bursar.ts');
-  const { findFirstTenant } = await import('./first-tenant.ts');
+  const { findFirstTenant, readFirstPolicy } = await import('./first-tenant.ts');
   const { listen } = await import('./lifecycle.ts');
   const { loadConfig, optionsFrom, readEnvironment } = await import('./settings.ts');
   const environment = readEnvironment();
@@ -21,17 +23,16 @@ async function serve(flags: Flags): Promise<void> {
   if (options.databaseUrl && !options.adminToken) {
     throw new Error('BURSAR_ADMIN_TOKEN and BURSAR_SECRET are required with PostgreSQL. Try: openssl rand -hex 32');
   }
+  const policyFile = options.databaseUrl ? undefined : await readFirstPolicy();
   const runtime = await createBursar({ ...options, config: await loadConfig(flags.config), worker: flags.worker });
-  const firstTenant = options.databaseUrl ? undefined : await findFirstTenant(runtime, options.dataDir);
-  await firstTenant?.applyPolicyFile();
+  const firstTenant = policyFile && (await findFirstTenant(runtime, options.dataDir));
+  if (policyFile) await firstTenant?.apply(policyFile);
   const url = await listen(runtime, environment);
   console.log(`Bursar is listening on ${url}`);
   if (!options.adminToken) console.log(`The admin token is in ${secretsFileIn(options.dataDir)}`);
   if (firstTenant) console.log(await firstTenant.welcome(url));
-}
-
-async function init(): Promise<void> {
-  console.log((await import('./init.ts')).init());
+  else if (existsSync(POLICY_FILE))
+    console.log(`${POLICY_FILE} is for you to apply: npx bursar policy apply ${POLICY_FILE} --tenant <id>`);
 }
 
 async function work(flags: Flags): Promise<void> {
@@ -78,7 +79,7 @@ function refuseRemoteFlags(command: Command): void {
 const local = (name: string, summary: string): Command =>
   program.command(name).description(summary).hook('preAction', refuseRemoteFlags);
 
-local('init', 'write an example config and policy in this folder').action(init);
+local('init', 'write an example config and policy in this folder').action(() => console.log(init()));
 local('serve', 'serve the API and the console, and do background work')
   .addOption(config)
   .option('--no-worker', 'leave background work to `bursar worker`')

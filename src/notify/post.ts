@@ -2,7 +2,7 @@
 import { lookup } from 'node:dns';
 import { type LookupFunction, isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
-import { Agent, request } from 'undici';
+import type { Agent } from 'undici';
 import type { DeliveryResult } from '../core/notifications.ts';
 
 const TIMEOUT_MS = 15_000;
@@ -24,7 +24,7 @@ const lookUpPublic: LookupFunction = (hostname, options, done) => {
   });
 };
 
-const agents = { any: new Agent(), public: new Agent({ connect: { lookup: lookUpPublic, autoSelectFamily: true } }) };
+let agents: Record<'any' | 'public', Agent> | undefined;
 
 /** It follows no redirect, and never reads the answer's body. */
 export async function post(
@@ -35,6 +35,9 @@ export async function post(
 ): Promise<DeliveryResult> {
   const host = new URL(url).hostname.replace(/^\[|\]$/g, '');
   if (!mayBePrivate && isIP(host) && !isPublicAddress(host)) return REFUSED;
+  // Loaded on first use: most programs never post, and it would slow their start.
+  const { Agent, request } = await import('undici');
+  agents ??= { any: new Agent(), public: new Agent({ connect: { lookup: lookUpPublic, autoSelectFamily: true } }) };
   try {
     const response = await request(url, {
       method: 'POST',
