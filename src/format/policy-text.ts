@@ -36,7 +36,23 @@ function doubtAbout({ value, source = '' }: Scalar): string | undefined {
   return `${source} is ambiguous. Write ${source.replace('.', '')} or ${source}0, or put dollars in quotes`;
 }
 
-function mistakesIn(document: Document.Parsed): Mistake[] {
+/** Pasted text often has a no-break space in an indent or after a colon, where YAML reads it as part of a word. */
+function oddSpacesIn(document: Document.Parsed, text: string): Mistake[] {
+  const mistakes: Mistake[] = [];
+  visit(document, {
+    Scalar(_key, { type, range }) {
+      if (type !== 'PLAIN' || !range) return;
+      const index = text.slice(range[0], range[1]).search(/(?<=^|[:\n-]) *(?! )\p{Zs}/u);
+      const message = 'a no-break or other special space is here. Type a plain one, or put text in quotes';
+      if (index >= 0) mistakes.push({ offset: range[0] + index, message });
+    },
+  });
+  return mistakes;
+}
+
+function mistakesIn(document: Document.Parsed, text: string): Mistake[] {
+  const oddSpaces = oddSpacesIn(document, text);
+  if (oddSpaces.length > 0) return oddSpaces;
   const [flaw] = [...document.errors, ...document.warnings];
   if (flaw) {
     const message = flaw.code === 'MULTIPLE_DOCS' ? 'a second document starts here, but a policy is one' : flaw.message;
@@ -95,7 +111,7 @@ export function readPolicyText(source: string): PolicyText {
     message,
   });
   const read: PolicyText = {
-    flaws: mistakesIn(document).map(toFlaw),
+    flaws: mistakesIn(document, text).map(toFlaw),
     isBlank: document.errors.length === 0 && document.contents === null,
     locate: (errors) =>
       errors.map(({ field, message }) =>
