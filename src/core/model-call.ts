@@ -89,19 +89,19 @@ function largestAdmitted(
 
 type Attempt = (outputTokens: number, hostedCalls: number) => Refusable<Admission>;
 
-/** Hosted calls come first, beside the least output. Output that does not fit takes half its room, and leaves some. */
+/** Hosted calls come first, beside the least output. Output takes at most half its room, so that a parallel call finds some. */
 function fit(size: Size, maxHostedCalls: number, attempt: Attempt): Refusable<Sized & { hostedCalls: number }> {
   const { minOutputTokens, maxOutputTokens } = size;
   const calls = largestAdmitted(0, maxHostedCalls, (count) => attempt(minOutputTokens, count));
   if (isRefusal(calls)) return calls;
-  const room = largestAdmitted(minOutputTokens, maxOutputTokens, (count) => attempt(count, calls.count));
+  const room = largestAdmitted(minOutputTokens, 2 * maxOutputTokens, (count) => attempt(count, calls.count));
   if (isRefusal(room)) return room;
-  const isShorter = room.count < maxOutputTokens;
-  const outputTokens = isShorter ? Math.max(minOutputTokens, Math.floor(room.count / 2)) : maxOutputTokens;
+  const outputTokens = Math.max(minOutputTokens, Math.floor(room.count / 2));
+  const isShorter = outputTokens < maxOutputTokens;
   const admission = attempt(outputTokens, calls.count);
   if (isRefusal(admission)) return admission;
 
-  const budget = calls.budget ?? room.budget;
+  const budget = calls.budget ?? (isShorter ? room.budget : undefined);
   const smaller = {
     max_output_tokens: isShorter ? outputTokens : undefined,
     max_hosted_calls: calls.count < maxHostedCalls ? calls.count : undefined,

@@ -39,12 +39,12 @@ suite('model calls', () => {
   }
 
   test.each([
-    [{ usd: '0.06' }, '0.06', undefined],
-    [{ usd: '0.059999' }, '0.034995', { budget: 'run.usd', max_output_tokens: 4999 }],
+    [{ usd: '0.11' }, '0.06', undefined],
+    [{ usd: '0.06' }, '0.035', { budget: 'run.usd', max_output_tokens: 5000 }],
     [{ usd: '0.05' }, '0.03', { budget: 'run.usd', max_output_tokens: 4000 }],
     [{ usd: '0.015' }, '0.015', { budget: 'run.usd', max_output_tokens: 1000 }],
     [{ usd: '0.05', tokens: 16_000 }, '0.025', { budget: 'run.tokens', max_output_tokens: 3000 }],
-  ])('under %j, output is held whole, or else at half of its room', async (limits, usd, fitted) => {
+  ])('under %j, output is held at no more than half of its room', async (limits, usd, fitted) => {
     const { reserve, dryRun, event } = await start(limits);
     const [dry, hold] = [await dryRun(FITTING), await reserve(FITTING)];
     expect([hold.decision, hold.usd, hold.fitted]).toEqual(['ALLOW', usd, fitted]);
