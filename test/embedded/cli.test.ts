@@ -43,7 +43,10 @@ describe('the bursar command', () => {
       const session = await createClient({ url, token }).signIn();
       const { items } = await createClient({ url, token: session.token }).listRuns();
       expect(await demo.stop('SIGINT')).toBe(0);
-      return items.map(({ labels, status }) => `${labels.ticket} ${status}`).reverse();
+      return items
+        .filter(({ parent_id }) => parent_id === null)
+        .map(({ labels, status }) => `${labels.ticket} ${status}`)
+        .reverse();
     };
     const expected = ['T-1001 suspended', 'T-1002 succeeded', 'T-1003 succeeded', 'T-1004 failed', 'T-1005 suspended'];
     expect([await runsOfAcme(), await runsOfAcme()]).toEqual([expected, expected]);
