@@ -93,6 +93,11 @@ export class ModelHold {
     return settle(this.#bursar, this.#reserved.id, cost);
   }
 
+  /** For a call that was never sent. */
+  release(): Promise<void> {
+    return abandon(this.#bursar, this.#reserved.id, true);
+  }
+
   /** Releases the amount only if the error proves that nothing was billed. */
   fail(error: unknown): Promise<void> {
     return abandon(this.#bursar, this.#reserved.id, isCertainlyUnbilled(error));

@@ -263,6 +263,83 @@ suite('graphs of the OpenAI Agents SDK', () => {
     expect(Math.round((await holds())[0].estimate.tokens / 1000)).toBe(21);
   });
 
+  test("an agent that names no model is priced by its provider's default", async () => {
+    const { go, holds } = await setUp();
+    openai.replies.push(says('Hi.'));
+    await go(new Agent({ name: 'lead' }));
+    expect(await holds()).toMatchObject([{ state: 'settled', model: openai.requests[0].model }]);
+  });
+
+  test('a resumed tool gets the saved context, and the arguments that a person edited', async () => {
+    const { tenant, go } = await setUp();
+    const execute = ({ amount_minor }, { context }) => `${amount_minor} for ${context.user}`;
+    const parameters = z.object({
+      payment_id: z.string(),
+      amount_minor: z.number(),
+      currency: z.string(),
+      reason: z.string(),
+    });
+    const agent = new Agent({
+      name: 'lead',
+      model,
+      tools: [tool({ name: 'refund', description: '', parameters, execute })],
+    });
+    openai.replies.push(calls(refundOf('a')), says('Done.'));
+    const { state } = await go(agent, { context: { user: 'u_1' } });
+    const [{ id, hash, arguments: proposed }] = await tenant.actions();
+    await tenant.decide(
+      await tenant.finance2.editAction({ action_id: id, hash, arguments: { ...proposed, amount_minor: 5 } }),
+    );
+    await go(agent, { state });
+    expect(JSON.parse(openai.toolResults()[0])).toMatchObject({ arguments: { amount_minor: 5 }, result: '5 for u_1' });
+  });
+
+  test('a drafted policy accepts optional and nullable arguments', async () => {
+    const { tenant, go } = await setUp();
+    const filters = z.array(z.object({ tag: z.string().optional() }));
+    const parameters = z.object({ page: z.number().optional(), after: z.string().nullable(), filters });
+    const search = tool({ name: 'search', description: '', parameters, execute: (args) => args });
+    const agent = new Agent({ name: 'lead', model, tools: [search] });
+    const { schema } = (await draftPolicy(agent)).tools.search;
+    await tenant.putPolicy({ ...POLICY, tools: { search: { decision: 'allow', schema } } });
+    openai.replies.push(calls(['search', { page: null, after: null, filters: [{ tag: null }] }]), says('Done.'));
+    await go(agent);
+    expect([schema.required, openai.toolResults()]).toEqual([['filters'], ['{"after":null,"filters":[{}]}']]);
+  });
+
+  test.each([false, true])(
+    'an agent tool that fails after an effect is not to be asked again (approved: %s)',
+    async (needsApproval) => {
+      const ask_clerk = { decision: 'approve', role: 'finance', schema: { properties: { input: { type: 'string' } } } };
+      const { tenant, go, lookup } = await setUp({ ask_clerk });
+      const clerk = new Agent({ name: 'clerk', model, tools: [lookup()] }).asTool({
+        toolName: 'ask_clerk',
+        needsApproval,
+      });
+      const lead = new Agent({ name: 'lead', model, tools: [clerk] });
+      openai.replies.push(calls(['ask_clerk', { input: 'a' }]), calls(LOOKUP), { status: 400 }, says('Sorry.'));
+      const { state } = await go(lead);
+      if (needsApproval) await tenant.decide((await tenant.actions())[0]).then(() => go(lead, { state }));
+      expect(openai.toolResults()[0]).toMatch(/^Stopped: It failed.*Do not ask it again/);
+    },
+  );
+
+  test('a call that is aborted before it is sent is released', async () => {
+    const { tenant, go, holds } = await setUp();
+    const stop = new AbortController();
+    const reserve = (request) => tenant.service.reserve(request).finally(() => stop.abort());
+    const options = { bursar: { ...tenant.service, reserve }, signal: stop.signal };
+    await expect(go(new Agent({ name: 'lead', model }), options)).rejects.toThrow('aborted');
+    expect([await holds(), openai.requests]).toMatchObject([[{ state: 'released' }], []]);
+  });
+
+  test('a rate limit is retried under a new hold, streamed or not', async () => {
+    const { go, start, holds } = await streaming(true, [{ status: 429 }, says('One.'), { status: 429 }, says('Two.')]);
+    const outcomes = [await go(new Agent({ name: 'lead', model })), await (await start()).outcome];
+    expect(outcomes.map(({ output }) => output)).toEqual(['One.', 'Two.']);
+    expect((await holds()).map(({ state }) => state)).toEqual(['released', 'settled', 'released', 'settled']);
+  });
+
   async function streaming(useResponses, replies, options) {
     const parts = await setUp();
     openai.replies.push(...replies);
@@ -311,7 +388,7 @@ suite('graphs of the OpenAI Agents SDK', () => {
     ['drops', true, says('Hel', { drops: true }), { state: 'unknown' }],
     ['drops', false, says('Hel', { drops: true }), { state: 'unknown' }],
     ['has an unpriced tier', false, says('Hi.', { service_tier: 'ultrafast' }), { state: 'unknown' }],
-    ['is turned away', true, { status: 429 }, { state: 'released' }],
+    ['is turned away', true, { status: 400 }, { state: 'released' }],
     ['reaches its cap', true, says('Hel', { isCutOff: true }), { state: 'settled', usd: '0.0015' }],
   ])('a stream that %s is never free by mistake (Responses: %s)', async (_name, useResponses, reply, hold) => {
     const { start, holds } = await streaming(useResponses, [reply]);

@@ -105,7 +105,7 @@ suite('the OpenAI Agents SDK', () => {
     ['zero usage', says('Hi.', { usage: { prompt_tokens: 0, completion_tokens: 0 } }), { state: 'settled', usd: '0' }],
     ['no usage', says('Hi.', { usage: undefined }), { state: 'unknown' }],
     ['an unpriced tier', says('Hi.', { service_tier: 'ultrafast' }), { state: 'unknown' }],
-    ['a 429', { status: 429 }, { state: 'released' }],
+    ['a 400', { status: 400 }, { state: 'released' }],
     ['a 500', { status: 500 }, { state: 'unknown' }],
   ])('after %s there is one request and one hold', async (_name, reply, hold) => {
     const { go, holds } = await setUp({ replies: [reply] });

@@ -52,13 +52,32 @@ export async function toolNamesOf(agents: Agent[], context: RunContext): Promise
   return tools.some(isAgentTool) ? undefined : [...new Set(tools.map((tool) => hostedNameOf(tool) ?? tool.name))];
 }
 
+interface Schema {
+  type?: string | string[];
+  anyOf?: Schema[];
+  required?: unknown;
+  properties?: Record<string, Schema>;
+}
+
+const allowsNull = ({ type, anyOf = [] }: Schema = {}): boolean =>
+  [type].flat().includes('null') || anyOf.some(allowsNull);
+
+/** A strict schema has the model write null for an optional argument, which the SDK drops before policy sees it. */
+function withOptionals(_key: string, schema: Schema | null): unknown {
+  if (!Array.isArray(schema?.required)) return schema;
+  return { ...schema, required: schema.required.filter((name: string) => !allowsNull(schema.properties?.[name])) };
+}
+
 export async function policyFor(agents: Agent[], context: RunContext): Promise<Policy> {
   const tools: NonNullable<Policy['tools']> = {};
   for (const tool of await toolsOf([...new Set(agents.flatMap((agent) => reachableFrom(agent)))], context)) {
     const hosted = hostedNameOf(tool);
     if (hosted) tools[hosted] = { decision: 'allow' };
     else if (tool.type === 'function' && !isAgentTool(tool)) {
-      const { $schema: _dialect, ...schema } = JSON.parse(JSON.stringify(tool.parameters));
+      const { $schema: _dialect, ...schema } = JSON.parse(
+        JSON.stringify(tool.parameters),
+        tool.strict ? withOptionals : undefined,
+      );
       tools[tool.name] = { decision: 'approve', schema };
     }
   }

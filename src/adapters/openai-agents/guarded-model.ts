@@ -1,4 +1,5 @@
 // Reserves before each model call and settles after it.
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   type Agent,
   type Model,
@@ -6,7 +7,6 @@ import {
   type ModelRequest,
   type StreamEvent,
   UserError,
-  getDefaultModel,
 } from '@openai/agents';
 import { BursarError, type Usage } from '../../client/index.ts';
 import { type ModelHold, holdModelCall } from '../../metering/model-call.ts';
@@ -18,6 +18,9 @@ import { intercept } from './scope.ts';
 import type { Thread, Turn } from './thread.ts';
 import { tidyCalls } from './tidy-calls.ts';
 
+const FIRST_BACKOFF_MS = 500;
+const MAX_BACKOFF_MS = 60_000;
+
 type Request = ModelRequest & { _internal?: { isReserved?: true; runnerManagedRetry?: true } };
 
 interface Attempt {
@@ -28,11 +31,11 @@ interface Attempt {
   request: Request;
 }
 
-/** The names that providers have served each model for. */
+/** The names that providers have served each model for. The empty name asks for a provider's own default. */
 const servedAs = new WeakMap<Model, Set<string>>();
 
 function modelNameOf({ session: { options, root }, runner }: Thread, agent: Agent, called: Model): string {
-  const modelOf = ({ model }: Agent): string | Model => model || runner.config.model || getDefaultModel();
+  const modelOf = ({ model }: Agent): string | Model => model || runner.config.model || '';
   // A tool may call another model than its agent's.
   const names = [...(servedAs.get(called) ?? [])];
   const isAgents = called === modelOf(agent) || names.includes(modelOf(agent) as string);
@@ -40,7 +43,7 @@ function modelNameOf({ session: { options, root }, runner }: Thread, agent: Agen
   const name =
     (isAgents ? options.delegates?.[agent.name]?.modelName : undefined) ??
     (model === modelOf(root) ? options.modelName : undefined) ??
-    (typeof model === 'string' ? model : (model as { _model?: unknown })._model);
+    (typeof model === 'string' && model !== '' ? model : (called as { _model?: unknown })._model);
   if (typeof name === 'string') return name;
   const option = agent === root ? 'modelName' : `delegates["${agent.name}"].modelName`;
   throw new UserError(`Give \`${option}\`, so that Bursar can price this Model object.`);
@@ -80,7 +83,21 @@ async function begin(thread: Thread, model: Model, request: Request): Promise<At
   call.maxHostedCalls ??= maxHostedCalls;
   await thread.enter(turn);
   const hold = await thread.inRun((runId) => holdModelCall(bursar, { ...call, runId }));
+  if (request.signal?.aborted) await hold.release();
+  request.signal?.throwIfAborted();
   return { thread, turn, hold, hostedTools, request: withinHold(request, hold) };
+}
+
+/** Stands in for the OpenAI client's retries, after a rate limit only: any other failure may have been billed. */
+async function waitsToRetry(model: Model, request: Request, error: unknown, retries: number): Promise<boolean> {
+  const { status, headers } = (error ?? {}) as { status?: number; headers?: Headers };
+  const { maxRetries = 0 } = (model as { _client?: { maxRetries?: number } })._client ?? {};
+  if (status !== 429 || request.modelSettings.retry || retries >= maxRetries) return false;
+  const askedMs = Number(headers?.get?.('retry-after')) * 1000;
+  await sleep(Math.min(askedMs || FIRST_BACKOFF_MS * 2 ** retries, MAX_BACKOFF_MS), undefined, {
+    signal: request.signal,
+  });
+  return true;
 }
 
 async function end<Whole extends Answer>(attempt: Attempt, answer: Whole, streamedTier?: string): Promise<Whole> {
@@ -114,11 +131,7 @@ interface RawEvent {
   response?: RawEvent;
 }
 
-async function* stream(
-  start: () => Promise<Attempt>,
-  original: Model['getStreamedResponse'],
-): AsyncIterable<StreamEvent> {
-  const attempt = await start();
+async function* stream(attempt: Attempt, original: Model['getStreamedResponse']): AsyncIterable<StreamEvent> {
   const { hold, hostedTools, request } = attempt;
   let [hasBegun, hasEnded] = [false, false];
   let tier: string | undefined;
@@ -151,16 +164,26 @@ export function guardModel(model: Model, name?: string): void {
   if (name !== undefined) servedAs.set(model, (servedAs.get(model) ?? new Set<string>()).add(name));
   intercept(model, 'getResponse', async ({ thread }, original, _model, request: Request) => {
     if (request._internal?.isReserved) return original(request);
-    const attempt = await begin(thread, model, request);
-    const response = await original(attempt.request).catch(async (error: unknown) => {
-      await attempt.hold.fail(error);
-      throw explain(attempt, error);
-    });
-    return end(attempt, response);
+    for (let retries = 0; ; retries += 1) {
+      const attempt = await begin(thread, model, request);
+      const [answer] = await Promise.allSettled([original(attempt.request)]);
+      if (answer.status === 'fulfilled') return end(attempt, answer.value);
+      await attempt.hold.fail(answer.reason);
+      if (!(await waitsToRetry(model, request, answer.reason, retries))) throw explain(attempt, answer.reason);
+    }
   });
-  intercept(model, 'getStreamedResponse', ({ thread }, original, _model, request: Request) =>
-    request._internal?.isReserved ? original(request) : stream(() => begin(thread, model, request), original),
-  );
+  intercept(model, 'getStreamedResponse', async function* ({ thread }, original, _model, request: Request) {
+    if (request._internal?.isReserved) return yield* original(request);
+    for (let retries = 0; ; retries += 1) {
+      const attempt = await begin(thread, model, request);
+      try {
+        return yield* stream(attempt, original);
+      } catch (error) {
+        // A status comes only before the first event.
+        if (!(await waitsToRetry(model, request, error, retries))) throw error;
+      }
+    }
+  });
   intercept(model, 'getRetryAdvice', (_scope, original, _model, advice) =>
     advice.error instanceof BursarError ? { suggested: false } : original(advice),
   );

@@ -89,7 +89,7 @@ export function guardSdk(): void {
       for (const holder of [runner.config, ...reachableFrom(agent)]) guardModelOf(holder);
       intercept(runner.config.modelProvider, 'getModel', async (_scope, getModel, _provider, name) => {
         const model = await getModel(name);
-        guardModel(model, name);
+        guardModel(model, name ?? '');
         return model;
       });
       const run = (): Promise<AnyResult> => original(agent, input, options);

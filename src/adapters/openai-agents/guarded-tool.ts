@@ -24,6 +24,9 @@ function tellInvalid(error: unknown): string {
 
 const tell = ({ action }: ToolResult, told: unknown): unknown => (action ? withEdit(action, told) : told);
 
+const tellStopped = (why: string): string =>
+  `Stopped: ${why} The agent may have done part of its work. Do not ask it again.`;
+
 /** Runs the agent behind an agent tool. Its own limits end only its part of the work. */
 export async function delegate(threadKey: string, work: () => Promise<unknown>): Promise<unknown> {
   const { thread } = currentScope();
@@ -31,11 +34,11 @@ export async function delegate(threadKey: string, work: () => Promise<unknown>):
   const [outcome] = await Promise.allSettled([within({ thread, invocation }, work)]);
   const refusal = findBursarError(invocation.failure);
   const isOwn = refusal?.code === 'run_ended' && !thread.frames.some(({ runId }) => runId === refusal.problem.run_id);
-  if (refusal && (isOwn || !stopsAgent(refusal)))
-    return `Stopped: ${refusal.message} The agent may have done part of its work. Do not ask it again.`;
+  if (refusal && (isOwn || !stopsAgent(refusal))) return tellStopped(refusal.message);
   if (refusal || invocation.failure instanceof UserError) throw refusal ?? invocation.failure;
   if (outcome.status === 'rejected') throw outcome.reason;
-  return outcome.value;
+  // The SDK's "try again" would repeat whatever the agent's tools had already done.
+  return invocation.failure && !thread.session.options.modelsOnly ? tellStopped('It failed.') : outcome.value;
 }
 
 /** Made anew for each turn, so what it remembers is about that turn's calls. */

@@ -5,6 +5,7 @@ import {
   type AgentOutputType,
   type NonStreamRunOptions,
   RunContext,
+  type RunResult,
   RunState,
   Runner,
   type StreamedRunResult,
@@ -32,15 +33,17 @@ export type GuardOptions<Context> = SessionOptions &
   };
 
 type FinalOutput<Output extends AgentOutputType> = ReturnType<Agent<unknown, Output>['processFinalOutput']>;
-type Input = string | AgentInputItem[] | RunState<unknown, AnyAgent>;
+type Input<Context = unknown> = string | AgentInputItem[] | RunState<Context, AnyAgent>;
+type Stream<Context, Typed extends AnyAgent> = StreamedRunResult<Context, Typed>;
+type Result<Context, Typed extends AnyAgent> = RunResult<Context, Typed> | Stream<Context, Typed>;
 
-export type GuardedRun<Output extends AgentOutputType> = {
+export type GuardedRun<Output extends AgentOutputType, Context = unknown> = {
   runId: string;
   /** The SDK's own result. Left out when this is turned into JSON. */
-  result: AnyResult;
+  result: Result<Context, Agent<Context, Output>>;
 } & (
-  | { status: 'succeeded'; output: FinalOutput<Output>; history: AgentInputItem[] }
-  | { status: 'waiting'; state: string; actionIds: string[] }
+  | { status: 'succeeded'; output: FinalOutput<Output>; history: AgentInputItem[]; state?: undefined }
+  | { status: 'waiting'; state: string; actionIds: string[]; output?: undefined }
 );
 
 async function open(agent: Agent, options: GuardOptions<unknown>): Promise<{ thread: Thread; saved?: Saved }> {
@@ -63,12 +66,14 @@ async function open(agent: Agent, options: GuardOptions<unknown>): Promise<{ thr
 }
 
 /** Rebuilt even from a live `RunState`, whose tools may not be the guarded ones. */
-async function restore(
-  { root, calls }: Session,
-  sdk: string,
-  context: RunContext,
-): Promise<RunState<unknown, AnyAgent>> {
-  const state = await RunState.fromStringWithContext<unknown, AnyAgent>(root, sdk, context);
+async function restore({ root, calls }: Session, sdk: string, context: unknown): Promise<RunState<unknown, AnyAgent>> {
+  const state = await (context === undefined
+    ? RunState.fromString<unknown, AnyAgent>(root, sdk)
+    : RunState.fromStringWithContext<unknown, AnyAgent>(
+        root,
+        sdk,
+        context instanceof RunContext ? context : new RunContext(context),
+      ));
   for (const interruption of state.getInterruptions()) {
     const { rawItem } = interruption;
     const action = rawItem.type === 'function_call' ? await calls.resume(toolCallOf(rawItem)) : undefined;
@@ -86,9 +91,9 @@ function start(
   stream: boolean,
 ): Promise<AnyResult> {
   return within({ thread, isStarting: true }, async () => {
-    const context = options.context instanceof RunContext ? options.context : new RunContext(options.context);
-    const stateText = input instanceof RunState ? input.toString() : sdk;
-    const state = stateText === undefined ? undefined : await restore(thread.session, stateText, context);
+    const [stateText, liveContext] = input instanceof RunState ? [input.toString(), input._context.context] : [sdk];
+    const state =
+      stateText === undefined ? undefined : await restore(thread.session, stateText, options.context ?? liveContext);
     // The run's own limits bound its turns.
     const defaults = {
       maxTurns: null,
@@ -97,7 +102,6 @@ function start(
     return thread.runner.run(thread.session.root, state ?? input, {
       ...defaults,
       ...options,
-      context,
       stream: stream as false,
     });
   });
@@ -109,10 +113,10 @@ async function finish(thread: Thread, status: 'succeeded' | 'failed'): Promise<v
   if (ownsRun) await closeRun(options.bursar, runId, status);
 }
 
-async function conclude<Output extends AgentOutputType>(
+async function conclude<Output extends AgentOutputType, Context>(
   thread: Thread,
   running: Promise<AnyResult>,
-): Promise<GuardedRun<Output>> {
+): Promise<GuardedRun<Output, Context>> {
   const { session } = thread;
   const { runId, options } = session;
   const result = await running
@@ -124,8 +128,8 @@ async function conclude<Output extends AgentOutputType>(
       if (!mayGoOn || (findBursarError(error) && !isUnavailable(error))) await finish(thread, 'failed');
       throw error;
     });
-  const withResult = (outcome: object): GuardedRun<Output> =>
-    Object.defineProperty({ ...outcome, runId }, 'result', { value: result }) as GuardedRun<Output>;
+  const withResult = (outcome: object): GuardedRun<Output, Context> =>
+    Object.defineProperty({ ...outcome, runId }, 'result', { value: result }) as GuardedRun<Output, Context>;
   if (result.interruptions.length > 0) {
     const saved = session.save(result.state.toString());
     return withResult({
@@ -144,29 +148,31 @@ async function conclude<Output extends AgentOutputType>(
  */
 export async function runGuarded<Context, Output extends AgentOutputType>(
   agent: Agent<Context, Output>,
-  input: Input,
+  input: Input<Context>,
   options: GuardOptions<Context>,
-): Promise<GuardedRun<Output>> {
+): Promise<GuardedRun<Output, Context>> {
   const given = options as GuardOptions<unknown>;
   const { thread, saved } = await open(agent as AnyAgent, given);
-  return conclude(thread, start(thread, input, saved?.sdk, given, false));
+  return conclude(thread, start(thread, input as Input, saved?.sdk, given, false));
 }
 
 /** Like `runGuarded`. `stream` is the SDK's own, and a denial makes both it and `outcome` fail. */
 export async function streamGuarded<Context, Output extends AgentOutputType>(
   agent: Agent<Context, Output>,
-  input: Input,
+  input: Input<Context>,
   options: GuardOptions<Context>,
-): Promise<{ stream: StreamedRunResult<Context, AnyAgent>; outcome: Promise<GuardedRun<Output>> }> {
+): Promise<{ stream: Stream<Context, Agent<Context, Output>>; outcome: Promise<GuardedRun<Output, Context>> }> {
   const given = options as GuardOptions<unknown>;
   const { thread, saved } = await open(agent as AnyAgent, given);
-  const starting = start(thread, input, saved?.sdk, given, true) as Promise<StreamedRunResult<unknown, AnyAgent>>;
+  const starting = start(thread, input as Input, saved?.sdk, given, true) as Promise<
+    StreamedRunResult<unknown, AnyAgent>
+  >;
   const ending = starting.then(async (stream) => {
     await stream.completed;
     if (stream.cancelled) throw options.signal?.reason ?? new DOMException('The stream was canceled.', 'AbortError');
     return stream;
   });
-  const outcome = conclude<Output>(thread, ending);
+  const outcome = conclude<Output, Context>(thread, ending);
   // Whoever reads only the stream hears of a failure there.
   outcome.catch(() => {});
   return { stream: (await starting) as never, outcome };

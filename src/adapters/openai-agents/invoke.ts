@@ -51,7 +51,8 @@ export async function invoke(
     setFunctionToolPreparedInput(details, isSame ? parsed : { ...parsed, result: { success: true, value: approved } });
   }
   const result = await original.invoke(context, parsed?.input ?? JSON.stringify(approved), details);
-  if (hasThrown || (typeof result === 'string' && result.startsWith(SWALLOWED_ERROR)))
-    throw new Error('The tool threw.');
+  hasThrown ||= typeof result === 'string' && result.startsWith(SWALLOWED_ERROR);
+  // An agent tool has no attempt to report, and `delegate` tells of its failure.
+  if (attempt && hasThrown) throw new Error('The tool threw.');
   return result;
 }
