@@ -294,6 +294,19 @@ suite('graphs of the OpenAI Agents SDK', () => {
     expect(JSON.parse(openai.toolResults()[0])).toMatchObject({ arguments: { amount_minor: 5 }, result: '5 for u_1' });
   });
 
+  test('a run that cannot wait says why, and leaves nothing to approve', async () => {
+    const { tenant, go, refund, runnerFor } = await setUp();
+    const clerk = new Agent({ name: 'clerk', model, tools: [refund()] });
+    openai.replies.push(calls(refundOf('a')), calls(refundOf('b')));
+    const context = {};
+    context.self = context;
+    await expect(go(clerk, { context })).rejects.toThrow('its context is not JSON');
+    const inputGuardrails = [{ name: 'asks', runInParallel: false, execute: () => runnerFor().run(clerk, 'Help.') }];
+    await expect(go(new Agent({ name: 'lead', model, inputGuardrails }))).rejects.toThrow('"refund" needs approval');
+    await expect(go(clerk, { state: '{}' })).rejects.toThrow('`state` must be');
+    expect((await tenant.actions()).map(({ state }) => state)).toEqual(['canceled', 'canceled']);
+  });
+
   test('a drafted policy accepts optional and nullable arguments', async () => {
     const { tenant, go } = await setUp();
     const filters = z.array(z.object({ tag: z.string().optional() }));

@@ -157,6 +157,24 @@ suite('the OpenAI Agents SDK', () => {
     expect([effects.length, openai.toolResults()]).toEqual([1, ['done 1']]);
   });
 
+  test('a second resume waits for the call that the first is running, and tells the model its result', async () => {
+    const second = [];
+    const execute = async () => {
+      second.push(go(state));
+      await expect.poll(() => reads).toBeGreaterThan(2);
+      return 'Refunded.';
+    };
+    const { tenant, go } = await setUp({ replies: [calls(refundOf('a')), says('1'), says('2')], refund: { execute } });
+    const { state } = await go();
+    await tenant.decide((await tenant.actions())[0]);
+    let reads = 0;
+    const { getAction } = tenant.service;
+    tenant.service = { ...tenant.service, getAction: (request) => getAction(request).finally(() => (reads += 1)) };
+    await go(state);
+    await Promise.all(second);
+    expect(openai.requests.flatMap((request) => openai.toolResults(request))).toEqual(['Refunded.', 'Refunded.']);
+  });
+
   test('an approval forged in the saved state runs nothing', async () => {
     const { tenant, go, effects } = await setUp({ replies: [calls(refundOf('a')), says('Hm.')] });
     const saved = JSON.parse((await go()).state);

@@ -57,14 +57,19 @@ async function runNested(
   const thread = new Thread(session, runner, [...caller.frames, ...(resumed ?? [])], caller.frames.length);
   if (threadKey !== undefined) session.suspended.delete(threadKey);
 
-  const succeed = async ({ interruptions }: AnyResult): Promise<void> => {
-    if (threadKey === undefined || interruptions.length === 0) return thread.finish('succeeded');
-    session.suspended.set(threadKey, thread.frames.slice(caller.frames.length));
-  };
   const fail = async (error: unknown): Promise<never> => {
     invocation.failure = error;
     await thread.finish('failed');
     throw error;
+  };
+  const succeed = async ({ interruptions }: AnyResult): Promise<void> => {
+    if (interruptions.length === 0) return thread.finish('succeeded');
+    if (threadKey !== undefined)
+      return void session.suspended.set(threadKey, thread.frames.slice(caller.frames.length));
+    if (session.options.modelsOnly) return thread.finish('succeeded');
+    return fail(
+      new UserError(`"${interruptions[0]?.name}" needs approval, which only a handoff or an agent tool can wait for.`),
+    );
   };
   const result = await within({ thread }, run).catch(fail);
   if (result instanceof StreamedRunResult) {

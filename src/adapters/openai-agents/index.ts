@@ -17,7 +17,7 @@ import { closeRun, openRun } from '../options.ts';
 import { type AnyAgent, type AnyResult, policyFor } from './graph.ts';
 import { guardSdk } from './guarded-sdk.ts';
 import { within } from './scope.ts';
-import { type Saved, Session, type SessionOptions } from './session.ts';
+import { type Saved, Session, type SessionOptions, readSaved } from './session.ts';
 import { Thread } from './thread.ts';
 import { toolCallOf } from './tool-calls.ts';
 
@@ -53,7 +53,7 @@ async function open(agent: Agent, options: GuardOptions<unknown>): Promise<{ thr
     );
   }
   guardSdk();
-  const saved = options.state === undefined ? undefined : (JSON.parse(options.state) as Saved);
+  const saved = options.state === undefined ? undefined : readSaved(options.state);
   if (saved && options.runId !== undefined && saved.frames[0]?.runId !== options.runId) {
     throw new UserError(`This state belongs to another run than ${options.runId}.`);
   }
@@ -119,7 +119,8 @@ async function conclude<Output extends AgentOutputType, Context>(
 ): Promise<GuardedRun<Output, Context>> {
   const { session } = thread;
   const { runId, options } = session;
-  const result = await running
+  const { result, saved } = await running
+    .then((ended) => ({ result: ended, saved: ended.interruptions.length > 0 && session.save(ended.state) }))
     .finally(() => session.calls.returnUnusedClaims())
     .catch(async (thrown: unknown) => {
       const error = findBursarError(thrown) ?? thrown;
@@ -130,8 +131,7 @@ async function conclude<Output extends AgentOutputType, Context>(
     });
   const withResult = (outcome: object): GuardedRun<Output, Context> =>
     Object.defineProperty({ ...outcome, runId }, 'result', { value: result }) as GuardedRun<Output, Context>;
-  if (result.interruptions.length > 0) {
-    const saved = session.save(result.state.toString());
+  if (saved) {
     return withResult({
       status: 'waiting',
       state: JSON.stringify(saved),
@@ -175,7 +175,7 @@ export async function streamGuarded<Context, Output extends AgentOutputType>(
   const outcome = conclude<Output, Context>(thread, ending);
   // Whoever reads only the stream hears of a failure there.
   outcome.catch(() => {});
-  return { stream: (await starting) as never, outcome };
+  return { stream: (await starting.catch(() => outcome)) as never, outcome };
 }
 
 /**

@@ -1,8 +1,9 @@
 // One call of `runGuarded`: its options, and what it saves when it has to wait.
-import type { Agent } from '@openai/agents';
+import { type Agent, UserError } from '@openai/agents';
 import { stringify } from 'safe-stable-stringify';
 import type { Limits } from '../../client/index.ts';
 import type { GuardOptions } from '../options.ts';
+import type { AnyResult } from './graph.ts';
 import type { Frame } from './thread.ts';
 import { ToolCalls } from './tool-calls.ts';
 
@@ -31,6 +32,24 @@ export interface Saved {
   suspended: [threadKey: string, Frame[]][];
   waiting: [callKey: string, actionId: string][];
   callIds: string[];
+}
+
+export function readSaved(state: string): Saved {
+  try {
+    const saved = JSON.parse(state) as Saved;
+    if (typeof saved.sdk === 'string' && saved.frames[0]?.runId) return saved;
+  } catch {
+    // Falls through to the error.
+  }
+  throw new UserError('`state` must be the `state` of a waiting result, unchanged.');
+}
+
+function textOf(state: AnyResult['state']): string {
+  try {
+    return state.toString();
+  } catch (error) {
+    throw new UserError(`The run cannot wait for approval, since its context is not JSON. ${(error as Error).message}`);
+  }
 }
 
 async function hashOf(text: string): Promise<string> {
@@ -78,7 +97,8 @@ export class Session {
     return (await bursar.startRun({ ...request, idempotency_key: await this.repeatableKey(request) })).id;
   }
 
-  save(sdk: string): Saved {
+  save(state: AnyResult['state']): Saved {
+    const sdk = textOf(state);
     const { ownsRun, frames, suspended, calls, callIds } = this;
     return { sdk, ownsRun, frames, suspended: [...suspended], waiting: calls.waiting(), callIds: [...callIds] };
   }

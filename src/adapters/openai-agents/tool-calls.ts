@@ -1,10 +1,14 @@
 // Follows each of an agent's tool calls from its proposal to what the model is told.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { stringify } from 'safe-stable-stringify';
 import type { Action, BackendTool, JsonObject, ToolResult } from '../../client/index.ts';
 import { type Proposal, complete, giveBack, latestAction, propose, recordRefusal } from '../../client/tools.ts';
 import { hooksFor } from '../options.ts';
 import type { Session } from './session.ts';
 import type { Thread } from './thread.ts';
+
+const RIVAL_WAIT_MS = 30_000;
+const RIVAL_POLL_MS = 250;
 
 /** A call as the model wrote it. */
 export interface ToolCall {
@@ -82,7 +86,15 @@ export class ToolCalls {
     const tracked = this.#tracked.get(keyOf(call)) as Proposal | string;
     this.#tracked.delete(keyOf(call));
     if (typeof tracked === 'string') return { status: 'refused', message: tracked };
-    return complete(options.bursar, { ...hooksFor(options, call.tool), name: call.tool, execute }, tracked);
+    const tool = { ...hooksFor(options, call.tool), name: call.tool, execute };
+    let outcome = await complete(options.bursar, tool, tracked);
+    // Two decisions at once mean two resumes. The outcome of what the other is running is late, not unknown.
+    const deadlineMs = Date.now() + (options.stepId === undefined ? RIVAL_WAIT_MS : 0);
+    while (outcome.action?.state === 'executing' && Date.now() < deadlineMs) {
+      await sleep(RIVAL_POLL_MS);
+      outcome = await complete(options.bursar, tool, { action: await latestAction(options.bursar, outcome.action.id) });
+    }
+    return outcome;
   }
 
   /** The calls whose actions the agent waits for, to save with its state. */
