@@ -23,8 +23,9 @@ export interface GuardOptions {
 }
 
 /** The id of the caller's run, or of a new one. */
-export async function openRun({ bursar, runId, limits, user, labels }: GuardOptions, agent: string): Promise<string> {
-  if (runId === undefined) return (await bursar.startRun({ agent, limits, user, labels })).id;
+export async function openRun(options: GuardOptions, agent: string, parent_id?: string): Promise<string> {
+  const { bursar, runId, limits, user, labels } = options;
+  if (runId === undefined) return (await bursar.startRun({ agent, limits, user, labels, parent_id })).id;
   if (limits ?? user ?? labels) throw new TypeError('With runId, give limits, user and labels to startRun instead.');
   return runId;
 }

@@ -1,4 +1,6 @@
 // The real AI SDK, in both versions, and its real provider packages, against mock providers on loopback.
+import { once } from 'node:events';
+import http from 'node:http';
 import { createAnthropic } from '@ai-sdk/anthropic';
 import { createOpenAI } from '@ai-sdk/openai';
 import { createOpenAI as createOpenAiV4 } from '@ai-sdk/openai-v4';
@@ -9,6 +11,8 @@ import { z } from 'zod';
 import {
   attemptOf,
   bursarMiddleware,
+  childOf,
+  draftPolicy,
   guardAgent,
   guardTools,
   guarded,
@@ -127,8 +131,13 @@ describe.each([
   const generateText = async (settings, options) =>
     finished(settings, await ai.generateText(await guard(settings, options)));
   const streamText = async (settings, options) => {
-    const result = await stream(settings, options);
-    await readAll(result.textStream);
+    const errors = [];
+    const result = await stream({ ...settings, onError: ({ error }) => errors.push(error) }, options);
+    const text = (await readAll(result.textStream)).join('');
+    if (text.includes('[Stopped: ')) {
+      expect(await result.finishReason).toBe('error');
+      throw errors[0];
+    }
     return finished(settings, result);
   };
 
@@ -259,15 +268,40 @@ describe.each([
       await expect.poll(holds).toMatchObject([{ state: 'settled', usd: '0.0015' }]);
     });
 
-    test('a denial in a stream also reaches onError, the UI stream and the promises', async () => {
-      const [errors, chunks] = [[], []];
-      const result = await stream({ onError: ({ error }) => errors.push(error.code) }, { limits: { usd: '0.0001' } });
-      const reading = async () => {
-        for await (const { type } of result.toUIMessageStream()) chunks.push(type);
-      };
-      await expect(reading()).rejects.toThrow(/run\.usd/);
-      await expect(result.text).rejects.toThrow(/run\.usd/);
-      expect([errors, chunks.includes('error')]).toEqual([['budget_exceeded'], true]);
+    test.for([
+      ['pipeTextStreamToResponse', /\[Stopped: budget_exceeded]$/],
+      ['pipeUIMessageStreamToResponse', /"type":"error".*\[DONE]/s],
+    ])('a denial reaches the client of %s, and does not reject', async ([pipe, expected], { onTestFinished }) => {
+      const server = http.createServer().listen(0, '127.0.0.1');
+      onTestFinished(() => server.close().closeAllConnections());
+      await once(server, 'listening');
+      mock.replies.push(calls(LOOKUP));
+      const answer = fetch(`http://127.0.0.1:${server.address().port}`).then((response) => response.text());
+      const [, response] = await once(server, 'request');
+      await (await stream({}, { limits: { model_calls: 1 } }))[pipe](response);
+      expect(await answer).toMatch(expected);
+    });
+
+    test('no tool runs from a stream that a budget cut off, also in a run of your own', async () => {
+      const { id: runId } = await service().startRun({ agent: 'parts', limits: { usd: '0.01' } });
+      mock.replies.push({ ...calls(LOOKUP), usage: { prompt_tokens: 10, completion_tokens: 1900 } });
+      await expect(streamText({}, { runId })).rejects.toThrow(/cut the answer off/);
+      expect([effects, mock.requests.length]).toEqual([[], 1]);
+    });
+
+    test('thinking gives way to a short budget', async () => {
+      const providerOptions = { anthropic: { thinking: { type: 'enabled', budgetTokens: 3000 } } };
+      for (const usd of ['0.012', '0.005']) {
+        claude.replies.push(claudeSays('a'));
+        await generateText(
+          { model: anthropic()('house-model'), tools: undefined, providerOptions },
+          { limits: { usd } },
+        );
+        expect(claude.requests.at(-1).max_tokens).toBe(
+          sent.findLast(({ name }) => name === 'reserve').answer.fitted.max_output_tokens,
+        );
+      }
+      expect(claude.requests.map(({ thinking }) => thinking?.budget_tokens)).toEqual([1024, undefined]);
     });
 
     test("a stream's last figures count, and thinking stays within the hold", async () => {
@@ -376,13 +410,27 @@ describe.each([
       expect([effects[0].amount_minor, told()]).toEqual([5, [expect.stringMatching(/changed the arguments/)]]);
     });
 
-    test('an approval resumes from UI messages', async () => {
+    test('an approval resumes from a chat in a browser', async () => {
       mock.replies.push(calls(refund()), says('Done.'));
-      const reply = (await readAll(ai.readUIMessageStream({ stream: (await stream()).toUIMessageStream() }))).at(-1);
+      const serve = async (_url, { body }) => {
+        const messages = await ai.convertToModelMessages(JSON.parse(body).messages);
+        return (await stream({ messages })).toUIMessageStreamResponse();
+      };
+      // The class behind `useChat`.
+      const state = {
+        status: 'ready',
+        messages: [],
+        pushMessage: (message) => state.messages.push(message),
+        replaceMessage: (index, message) => (state.messages[index] = message),
+        snapshot: structuredClone.bind(globalThis),
+      };
+      const chat = new ai.AbstractChat({ state, transport: new ai.DefaultChatTransport({ fetch: serve }) });
+      await chat.sendMessage({ text: ASK.content });
       await tenant.decide((await actions())[0]);
-      const part = reply.parts.find(({ state }) => state === 'approval-requested');
-      Object.assign(part, { state: 'approval-responded', approval: { ...part.approval, approved: true } });
-      await streamText({ messages: [ASK, ...(await ai.convertToModelMessages([reply]))] });
+      const { approval } = chat.lastMessage.parts.find((part) => part.state === 'approval-requested');
+      await chat.addToolApprovalResponse({ id: approval.id, approved: true });
+      await chat.sendMessage();
+      expect(chat.lastMessage.parts.flatMap(({ output, text }) => output ?? text ?? [])).toEqual(['refunded', 'Done.']);
       expect([effects.length, inputsOf('startRun').length, (await run()).status]).toEqual([1, 1, 'succeeded']);
     });
 
@@ -454,7 +502,42 @@ describe.each([
       expect((await guard({ tools }, { unguardedTools: ['lookup_order'] })).tools.lookup_order).toBe(
         tools.lookup_order,
       );
-      expect((await guard({ tools }, { modelsOnly: true })).tools).toBe(tools);
+      expect((await guard({ tools }, { modelsOnly: true })).tools.lookup_order).toBe(tools.lookup_order);
+    });
+
+    test.each([true, false])("a sub-agent draws on its caller's limits (modelsOnly: %s)", async (modelsOnly) => {
+      const execute = async (_input, call) =>
+        (await ai.generateText(await guarded({ model: defaults().model, prompt: 'Look.' }, childOf(call)))).text;
+      mock.replies.push(calls(LOOKUP), says('found'));
+      await expect(
+        generateText({ tools: toolsWith({ execute }) }, { modelsOnly, limits: { model_calls: 2 } }),
+      ).rejects.toThrow(/run\.model_calls/);
+      const child = await run();
+      expect([child.status, (await tenant.run({ id: child.parent_id })).status]).toEqual(['succeeded', 'failed']);
+    });
+
+    test("a hook's check runs again after the approval", async () => {
+      let refusal;
+      const options = { hooks: { refund: { check: () => refusal } } };
+      mock.replies.push(calls(refund()), says('Sorry.'));
+      const { messages } = await generateText({}, options);
+      await tenant.decide((await actions())[0]);
+      refusal = 'Already refunded.';
+      await generateText({ messages }, options);
+      expect([effects, told()]).toEqual([[], [expect.stringContaining(refusal)]]);
+    });
+
+    test('under a drafted policy each tool waits for approval', async () => {
+      const tools = { ...toolsWith(), search: openai().tools.webSearch() };
+      const draft = await draftPolicy(tools);
+      expect(draft.tools).toMatchObject({
+        lookup_order: { decision: 'approve', schema: { required: ['order_id'] } },
+        web_search: { decision: 'allow' },
+      });
+      const drafted = await bursar.tenant({ policy: { ...policy, ...draft } });
+      mock.replies.push(calls(LOOKUP));
+      const { messages } = await generateText({}, { bursar: drafted.service });
+      expect(await drafted.actions({ run_id: runIdOf(messages) })).toMatchObject([{ state: 'pending' }]);
     });
 
     test('in models-only mode a tool that policy does not list runs, and is never proposed', async () => {

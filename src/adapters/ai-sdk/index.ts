@@ -1,11 +1,16 @@
 // `bursar/ai-sdk`: guards the model calls, tools and approvals of the Vercel AI SDK, versions 6 and 7.
-import type { LanguageModelMiddleware, ToolSet, streamText } from 'ai';
+import { type LanguageModelMiddleware, type ToolSet, asSchema, type streamText } from 'ai';
+import type { Policy } from '../../client/index.ts';
+import { type DraftedTool, policyOf } from '../draft-policy.ts';
+import { hostedKindOf } from './hosted-tools.ts';
 import { ModelGuard } from './model.ts';
+import { withChildOptions } from './sub-agents.ts';
 import { ToolCalls } from './tool-calls.ts';
 import { checkTools, guardedNames, wrapTools } from './tools.ts';
 import { type AiSdkOptions, type Settings, Turn } from './turn.ts';
 
 export { runIdOf } from './history.ts';
+export { childOf } from './sub-agents.ts';
 export { ToolNotCompleted } from './tool-calls.ts';
 export { attemptOf } from './tools.ts';
 export type { AiSdkOptions } from './turn.ts';
@@ -58,7 +63,7 @@ export function guardAgent<Agent extends { id: string | undefined }>(agent: Agen
   }) as unknown as Agent;
 }
 
-export type PartOptions = Omit<AiSdkOptions, 'limits' | 'user' | 'labels' | 'agent'> & { runId: string };
+export type PartOptions = Omit<AiSdkOptions, 'limits' | 'user' | 'labels' | 'agent' | 'parentId'> & { runId: string };
 
 function inOwnRun(options: PartOptions): PartOptions {
   if (typeof options.runId === 'string') return options;
@@ -77,7 +82,17 @@ export function bursarMiddleware(options: PartOptions): LanguageModelMiddleware 
 
 /** The same tools, each of which runs only under Bursar's claim. */
 export function guardTools<Tools extends ToolSet>(tools: Tools, options: PartOptions): Tools {
-  if (options.modelsOnly) return tools;
-  checkTools(tools, options.unguardedTools);
-  return wrapTools(tools, guardedNames(tools, options.unguardedTools), new ToolCalls(inOwnRun(options))) as Tools;
+  const { modelsOnly, unguardedTools } = inOwnRun(options);
+  if (!modelsOnly) checkTools(tools, unguardedTools);
+  const names = modelsOnly ? [] : guardedNames(tools, unguardedTools);
+  return withChildOptions(wrapTools(tools, names, new ToolCalls(options)), options) as Tools;
+}
+
+/** A policy to edit, in which each of these tools needs approval, except those that the provider runs. */
+export async function draftPolicy(tools: ToolSet): Promise<Policy> {
+  const drafts = Object.entries(tools).map(async ([name, tool]): Promise<DraftedTool> => {
+    const hosted = tool.type === 'provider' && hostedKindOf({ type: 'provider', name, id: tool.id, args: tool.args });
+    return hosted ? { hosted } : { name, schema: await asSchema(tool.inputSchema).jsonSchema };
+  });
+  return policyOf(await Promise.all(drafts));
 }

@@ -1,18 +1,27 @@
 // Follows a model's stream to its usage, and ends one with an error that no reader can miss.
+import { BursarError } from '../../client/index.ts';
 import type { StreamPart } from './sdk.ts';
 
 export type Finish = Extract<StreamPart, { type: 'finish' }>;
 
-/** An `error` part reaches `onError` and UI streams, but `textStream` skips it. Only a broken stream throws there. */
-async function breakOff(controller: ReadableStreamDefaultController<StreamPart>, error: unknown): Promise<void> {
+/**
+ * An `error` part reaches `onError` and UI streams, but `textStream` skips it, so the text says so too. To break the
+ * stream instead would reject `pipeTextStreamToResponse`, which few servers await, and so end their process.
+ */
+function stop(controller: ReadableStreamDefaultController<StreamPart>, error: unknown, finish?: Finish): void {
+  const id = 'bursar-stopped';
+  // End users read this, so it has no amounts.
+  const delta = `\n\n[Stopped: ${error instanceof BursarError ? error.code : 'error'}]`;
+  controller.enqueue({ type: 'text-start', id });
+  controller.enqueue({ type: 'text-delta', id, delta });
+  controller.enqueue({ type: 'text-end', id });
   controller.enqueue({ type: 'error', error });
-  // Breaking a stream discards what is still on its way.
-  await new Promise((resolve) => setTimeout(resolve));
-  controller.error(error);
+  if (finish) controller.enqueue({ ...finish, finishReason: { unified: 'error', raw: undefined } });
+  controller.close();
 }
 
 export const refusedStream = (error: unknown): ReadableStream<StreamPart> =>
-  new ReadableStream({ pull: (controller) => breakOff(controller, error) }, { highWaterMark: 0 });
+  new ReadableStream({ start: (controller) => stop(controller, error) });
 
 export interface StreamMeter {
   /** Called once, without `finish` if the stream stopped short. A rejection ends the stream. */
@@ -41,7 +50,7 @@ export function meteredStream(source: ReadableStream<StreamPart>, meter: StreamM
       throw error;
     });
     const failed = !part || part.type === 'finish' ? await failure : undefined;
-    if (failed) await breakOff(controller, failed.error);
+    if (failed) stop(controller, failed.error, part as Finish | undefined);
     else if (part) controller.enqueue(meter.pass(part));
     else controller.close();
   };

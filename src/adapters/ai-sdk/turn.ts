@@ -6,12 +6,15 @@ import { actionsOf, review } from './approvals.ts';
 import { askedCalls, runIdOf, withAnswers } from './history.ts';
 import { ModelGuard, type ModelWatcher, type RunOptions } from './model.ts';
 import type { Model } from './sdk.ts';
+import { withChildOptions } from './sub-agents.ts';
 import { ToolCalls } from './tool-calls.ts';
 import { type ToolApproval, checkTools, guardedNames, wrapToolApproval, wrapTools } from './tools.ts';
 
 export interface AiSdkOptions extends GuardOptions {
   /** The agent's name in the run that the adapter starts. The default is `ai-sdk`. */
   agent?: string | undefined;
+  /** The run whose budgets this one draws on. In a tool, `childOf` gives it. */
+  parentId?: string | undefined;
   /** Tools to leave as they are, such as one that a browser answers. No policy applies to them. */
   unguardedTools?: string[] | undefined;
 }
@@ -54,7 +57,7 @@ async function findOwnRun(options: AiSdkOptions, agent: string, run_id: string):
 async function enterRun(options: AiSdkOptions, namedId?: string): Promise<{ runId: string; askedInRunId: string }> {
   const { agent = 'ai-sdk' } = options;
   const named = namedId && options.runId === undefined ? await findOwnRun(options, agent, namedId) : undefined;
-  const runId = named?.ended_at === null ? named.id : await openRun(options, agent);
+  const runId = named?.ended_at === null ? named.id : await openRun(options, agent, options.parentId);
   return { runId, askedInRunId: named?.id ?? runId };
 }
 
@@ -86,7 +89,7 @@ export class Turn {
     return {
       ...settings,
       ...this.#guardModels(settings, options, calls),
-      ...(names.length > 0 && { tools: wrapTools(tools, names, calls) }),
+      ...(settings.tools && { tools: withChildOptions(wrapTools(tools, names, calls), options) }),
       ...(names.length > 0 && toolApproval && { toolApproval: wrapToolApproval(toolApproval, names, calls) }),
       ...(isResumed && { [field]: withAnswers(messages, asked) }),
       ...this.callbacks(settings),

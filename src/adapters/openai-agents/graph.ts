@@ -8,6 +8,7 @@ import {
   type Tool,
 } from '@openai/agents';
 import type { Policy } from '../../client/index.ts';
+import { type DraftedTool, policyOf } from '../draft-policy.ts';
 
 // oxlint-disable-next-line typescript/no-explicit-any -- the SDK's types accept nothing narrower
 export type AnyAgent = Agent<any, any>;
@@ -69,17 +70,14 @@ function withOptionals(_key: string, schema: Schema | null): unknown {
 }
 
 export async function policyFor(agents: Agent[], context: RunContext): Promise<Policy> {
-  const tools: NonNullable<Policy['tools']> = {};
-  for (const tool of await toolsOf([...new Set(agents.flatMap((agent) => reachableFrom(agent)))], context)) {
-    const hosted = hostedNameOf(tool);
-    if (hosted) tools[hosted] = { decision: 'allow' };
-    else if (tool.type === 'function' && !isAgentTool(tool)) {
-      const { $schema: _dialect, ...schema } = JSON.parse(
-        JSON.stringify(tool.parameters),
-        tool.strict ? withOptionals : undefined,
-      );
-      tools[tool.name] = { decision: 'approve', schema };
-    }
-  }
-  return { tools };
+  const tools = await toolsOf([...new Set(agents.flatMap((agent) => reachableFrom(agent)))], context);
+  return policyOf(
+    tools.flatMap((tool): DraftedTool[] => {
+      const hosted = hostedNameOf(tool);
+      if (hosted) return [{ hosted }];
+      if (tool.type !== 'function' || isAgentTool(tool)) return [];
+      const schema = JSON.parse(JSON.stringify(tool.parameters), tool.strict ? withOptionals : undefined);
+      return [{ name: tool.name, schema }];
+    }),
+  );
 }
