@@ -8,7 +8,7 @@ import { runGuarded } from '../dist/adapters/openai-agents/index.js';
 import { deploy } from './deployment.ts';
 import { median } from './load.ts';
 
-const ROUNDS = Number(process.env.ROUNDS ?? 300);
+const ROUNDS = Number(process.env.ROUNDS ?? 500);
 const WARM_UP = 100;
 const MODEL = 'gpt-4.1';
 

@@ -5,7 +5,7 @@ import { API_PREFIX, ROUTES, hasBody, implementBursar, pathParameters } from '..
 
 export interface ClientOptions {
   /** The server's address, such as `http://127.0.0.1:8787`. */
-  url: string;
+  url: string | undefined;
   token?: string;
   /** For a platform key or the admin token: the tenant to act in. */
   tenant?: string;
@@ -66,7 +66,8 @@ async function exchange(url: string, target: string, init: RequestInit): Promise
 
 export function createClient(options: ClientOptions): Bursar {
   const { token, tenant, timeoutMs = 120_000, retries = 2 } = options;
-  if (!/^https?:\/\/./.test(options.url)) throw new TypeError('url must be an address such as http://127.0.0.1:8787.');
+  if (!options.url || !/^https?:\/\/./.test(options.url))
+    throw new TypeError('url must be an address such as http://127.0.0.1:8787.');
   const url = options.url.replace(/\/$/, '');
   const common = {
     ...options.headers,

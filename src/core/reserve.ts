@@ -42,6 +42,9 @@ function noStepsLeft({ budgets: [budget] }: Caps): Refusal {
   return refuse('budget_exceeded', detail, { budget, unit: 'steps', remaining: 0, resets_at: null });
 }
 
+/** An operation named after its first reservation did not count that one, which spares most calls a read. */
+const uncounted = ({ operation_id }: Call): number => Number(operation_id?.startsWith('res_') === true);
+
 function assess(draft: Draft, run: RunRecord, call: Call): Refusable<Verdict> {
   const scope = scopeOfRun(draft, run);
   const caps = capsOf(draft, scope);
@@ -50,7 +53,8 @@ function assess(draft: Draft, run: RunRecord, call: Call): Refusable<Verdict> {
     model === undefined ? admitStated(draft, scope, call) : admitModelCall(draft, { run, scope, caps }, model, call);
   if (isRefusal(sized)) return sized;
   const attemptsId = call.operation_id === undefined ? undefined : `attempts/${run.id}/${call.operation_id}`;
-  const noRetries = attemptsId === undefined ? undefined : checkRetries(run, countOf(draft, attemptsId));
+  const noRetries =
+    attemptsId === undefined ? undefined : checkRetries(run, countOf(draft, attemptsId) + uncounted(call));
   if (noRetries) return noRetries;
   if (caps?.max_steps_remaining === undefined) return { ...sized, caps, attemptsId };
 
@@ -76,7 +80,7 @@ export function reserve(draft: Draft, input: Input<'reserve'>, principal: Princi
   if (isRefusal(verdict)) return verdict;
 
   const { admission, caps, fitted, hosted, attemptsId, stepsId } = verdict;
-  const attempt = attemptsId && addOne(draft, attemptsId);
+  const attempt = attemptsId && addOne(draft, attemptsId) + uncounted(input);
   if (stepsId) addOne(draft, stepsId);
   const { model, service_tier, ttl_seconds = DEFAULT_TTL_SECONDS } = input;
   const prices = model === undefined ? null : overridesFor(currentPolicy(draft), model);

@@ -19,7 +19,7 @@ const NEVER_CONNECTED = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'UND_ERR_CONN
 
 export interface ModelCall extends ModelInput {
   runId: string;
-  /** The same for each retry of one call. */
+  /** For a retry: the `operationId` of the earlier attempt's hold. */
   operationId?: string | undefined;
   /** The provider adds input that the request does not show, such as a stored conversation or a file. */
   hasUnseenInput?: boolean;
@@ -44,6 +44,7 @@ export class ModelHold {
   readonly maxOutputTokens: number;
   /** Send this as the cap on hosted tool calls. */
   readonly maxHostedCalls: number;
+  readonly operationId: string;
   readonly #bursar: Bursar;
   readonly #reserved: Reserved;
   readonly #hostedTools: string[];
@@ -53,6 +54,7 @@ export class ModelHold {
     const outputCaps = [asked.max_output_tokens, caps?.max_output_tokens, fitted?.max_output_tokens];
     this.maxOutputTokens = Math.min(...outputCaps.map((cap) => cap ?? Infinity));
     this.maxHostedCalls = fitted?.max_hosted_calls ?? asked.max_hosted_calls ?? 0;
+    this.operationId = asked.operation_id ?? reserved.id;
     this.#bursar = bursar;
     this.#reserved = reserved;
     this.#hostedTools = asked.hosted_tools ?? [];

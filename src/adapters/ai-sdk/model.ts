@@ -50,9 +50,9 @@ export class ModelGuard {
       const key = (): string => JSON.stringify([call.model, call.text]);
       const earlier = this.#failed.size > 0 ? this.#failed.get(key()) : undefined;
       if (earlier) this.#failed.delete(key());
-      const operation = { id: earlier?.id ?? crypto.randomUUID(), attempts: (earlier?.attempts ?? 0) + 1 };
       const { bursar, runId } = this.#options;
-      const hold = await holdModelCall(bursar, { ...call, runId, operationId: operation.id });
+      const hold = await holdModelCall(bursar, { ...call, runId, operationId: earlier?.id });
+      const operation = { id: hold.operationId, attempts: (earlier?.attempts ?? 0) + 1 };
       const failed = async (error: unknown): Promise<void> => {
         this.#failed.set(key(), operation);
         await this.#watcher?.onFailure(error, operation.attempts);

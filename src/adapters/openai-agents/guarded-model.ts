@@ -83,6 +83,7 @@ async function begin(thread: Thread, model: Model, request: Request): Promise<At
   call.maxHostedCalls ??= maxHostedCalls;
   await thread.enter(turn);
   const hold = await thread.inRun((runId) => holdModelCall(bursar, { ...call, runId }));
+  thread.operationId = hold.operationId;
   if (request.signal?.aborted) await hold.release();
   request.signal?.throwIfAborted();
   return { thread, turn, hold, hostedTools, request: withinHold(request, hold) };
@@ -103,7 +104,7 @@ async function waitsToRetry(model: Model, request: Request, error: unknown, retr
 async function end<Whole extends Answer>(attempt: Attempt, answer: Whole, streamedTier?: string): Promise<Whole> {
   const { thread, turn, hold, hostedTools, request } = attempt;
   const usage = usageOf(answer, hostedTools, streamedTier);
-  thread.operationId = crypto.randomUUID();
+  thread.operationId = undefined;
   await hold.settle(usage, answer.requestId);
   const cutShort = hold.cutShort(usage);
   if (cutShort) throw cutShort;

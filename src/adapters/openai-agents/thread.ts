@@ -28,7 +28,7 @@ export class Thread {
   readonly #inherited: number;
   turn: Turn | undefined;
   /** Kept until a model call succeeds, so that the runner's retries count against one allowance. */
-  operationId = crypto.randomUUID();
+  operationId: string | undefined;
 
   /** Those of `frames` past `inherited` are this conversation's to finish. */
   constructor(session: Session, runner: Runner, frames: Frame[], inherited: number) {
