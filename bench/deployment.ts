@@ -65,7 +65,7 @@ export async function deploy() {
     admin,
     backendOf,
     /** The library, on the same database. */
-    async inProcess(tenant) {
+    inProcess: async (tenant) => {
       const runtime = await createBursar({ databaseUrl, adminToken, secret, worker: false });
       return runtime.as((await admin.createKey({ tenant, kind: 'service' })).token);
     },

@@ -85,7 +85,11 @@ export async function startMockOpenAi() {
   const answer = async (request, response) => {
     const asked = await json(request);
     const number = mock.requests.push(asked);
-    const reply = { status: 200, usage: USAGE, ...(mock.replies.shift() ?? (await mock.reply(asked))) };
+    const reply = {
+      status: 200,
+      usage: USAGE,
+      ...(mock.replies.shift() ?? (await Promise.resolve(mock.reply(asked)))),
+    };
     const streams = asked.stream && reply.status === 200;
     const type = streams ? 'text/event-stream' : 'application/json';
     response.writeHead(reply.status, { 'content-type': type, 'x-request-id': `req_${number}` });
