@@ -64,6 +64,7 @@ const call = {
   max_output_tokens: Tokens.optional(),
   min_output_tokens: Tokens.optional().describe('You accept as few as this, and will apply `fitted`.'),
   unseen_input: z.boolean().optional().describe("The provider adds input, so hold the model's whole context window."),
+  long_cache_writes: z.boolean().optional().describe('The call may write to a cache that lasts an hour or more.'),
   hosted_tools: z.array(Name).max(100).optional().describe('Tools that the provider may run during the call.'),
   max_hosted_calls: Count.max(1000).optional().describe('For all of them together. You will apply `fitted`.'),
   service_tier: Name.optional(),

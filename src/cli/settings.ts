@@ -6,6 +6,7 @@ import type { Config } from '../api/definitions.ts';
 import { isRefusal } from '../core/refusal.ts';
 import { parse } from '../core/validation.ts';
 import type { BursarOptions } from '../runtime/create-bursar.ts';
+import type { UpstreamSettings } from '../server/gateway/upstream.ts';
 import { type JwtSettings, supabaseSettings } from '../server/jwt.ts';
 import { isLoopback } from '../server/requests.ts';
 import type { ServerOptions } from '../server/server.ts';
@@ -21,6 +22,8 @@ const listOf = (item: z.ZodType<string, string>): z.ZodType<string[]> =>
     .string()
     .transform((list) => list.split(',').map((entry) => entry.trim()))
     .pipe(z.array(item));
+
+const HttpUrl = z.url({ protocol: /^https?$/ });
 
 /** Whoever could alter the answers from such an address could sign in as anyone. */
 const IssuerUrl = z
@@ -50,7 +53,7 @@ const Environment = z.object({
   BURSAR_SECRET: z.string().optional(),
   BURSAR_CONCURRENCY: wholeNumber(1, 10_000).optional(),
   BURSAR_LOG_LEVEL: z.enum(['debug', 'info', 'warn', 'error', 'silent']).optional(),
-  BURSAR_PUBLIC_URL: z.url({ protocol: /^https?$/ }).optional(),
+  BURSAR_PUBLIC_URL: HttpUrl.optional(),
   BURSAR_SMTP_URL: z
     .string()
     .regex(/^smtps?:\/\//, 'must start with smtp:// or smtps://')
@@ -69,8 +72,10 @@ const Environment = z.object({
   BURSAR_JWT_JWKS_URL: IssuerUrl.optional(),
   BURSAR_CORS_ORIGINS: listOf(Origin).optional(),
   BURSAR_TRUSTED_PROXIES: listOf(ProxyAddress).optional(),
-  BURSAR_OPENAI_URL: z.url().optional(),
-  BURSAR_OPENAI_KEY: z.string().optional(),
+  BURSAR_OPENAI_URL: HttpUrl.optional(),
+  BURSAR_OPENAI_KEY: z.string().trim().optional(),
+  BURSAR_ANTHROPIC_URL: HttpUrl.optional(),
+  BURSAR_ANTHROPIC_KEY: z.string().trim().optional(),
   BURSAR_SUPPORT_MODEL: z.string().optional(),
 });
 export type Environment = z.infer<typeof Environment>;
@@ -144,11 +149,19 @@ function jwtFrom(environment: Environment): JwtSettings | undefined {
   return issuer && audience && jwksUrl ? { issuer, audience, jwksUrl } : undefined;
 }
 
+/** A server of your own may need no key. */
+const upstream = (url?: string, key?: string): UpstreamSettings | undefined =>
+  (url ?? key) ? { url, key: key ?? 'no-key' } : undefined;
+
 export const serverOptionsFrom = (environment: Environment): ServerOptions => ({
   oidc: oidcFrom(environment),
   jwt: jwtFrom(environment),
   corsOrigins: environment.BURSAR_CORS_ORIGINS,
   trustedProxies: environment.BURSAR_TRUSTED_PROXIES,
+  upstreams: {
+    openai: upstream(environment.BURSAR_OPENAI_URL, environment.BURSAR_OPENAI_KEY),
+    anthropic: upstream(environment.BURSAR_ANTHROPIC_URL, environment.BURSAR_ANTHROPIC_KEY),
+  },
 });
 
 export async function loadConfig(named: string | undefined): Promise<Config | undefined> {

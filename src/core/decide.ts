@@ -45,7 +45,8 @@ interface Common {
 export function needs({ caller, input, receipt }: { caller: Caller; input: unknown; receipt?: Receipt }): Key[] {
   const { run_id, action_id, reservation_id } = input as Common;
   const keys: Key[] = [{ table: 'settings', id: SETTINGS_ID }];
-  if (caller.kind === 'token') keys.push({ table: 'credentials', id: caller.credentialId });
+  if ((caller.kind === 'token' || caller.kind === 'gateway') && caller.credentialId)
+    keys.push({ table: 'credentials', id: caller.credentialId });
   if (receipt) keys.push({ table: 'receipts', id: receipt.id });
   if (run_id) keys.push({ table: 'runs', id: run_id });
   if (action_id) keys.push({ table: 'actions', id: action_id });

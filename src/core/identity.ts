@@ -13,6 +13,7 @@ export type Caller =
   | { kind: 'owner'; email: string }
   | { kind: 'member'; memberId: string }
   | { kind: 'token' | 'platform'; credentialId: string; tokenHash: string }
+  | { kind: 'gateway'; runId: string; credentialId: string | undefined }
   | { kind: 'host'; runId: string; lease: number };
 
 export type Principal =
@@ -22,6 +23,7 @@ export type Principal =
   | { kind: 'member'; credential?: CredentialRecord; member: MemberRecord }
   | { kind: 'link'; credential: CredentialRecord; member: MemberRecord }
   | { kind: 'run'; runId: string }
+  | { kind: 'gateway'; runId: string }
   | { kind: 'host'; runId: string; lease: number };
 
 /** A kind of principal, or a member who holds a role. */
@@ -81,6 +83,9 @@ export function authenticate(draft: Draft, caller: Caller): Refusable<Principal>
     const member = findMember(draft, caller.memberId);
     return member ? { kind: 'member', member } : UNAUTHENTICATED;
   }
+  if (caller.kind === 'gateway' && caller.credentialId && draft.get('credentials', caller.credentialId).revoked) {
+    return UNAUTHENTICATED;
+  }
   if (!('tokenHash' in caller)) return caller;
   if (caller.kind === 'platform') {
     const key = draft.environment.platform.keys.find(({ token_hash }) => token_hash === caller.tokenHash);
@@ -112,6 +117,7 @@ const HOLDERS: Record<Permission, string | undefined> = {
   run: 'a run token',
   link: 'a sign-in link',
   host: undefined,
+  gateway: undefined,
   system: undefined,
 };
 
@@ -131,6 +137,6 @@ export function actorName(principal: Principal): string {
 
 /** A run token reaches its one run, and a hosted agent its run tree. */
 export function canReach(principal: Principal, run: RunRecord): boolean {
-  if (principal.kind === 'run') return run.id === principal.runId;
+  if (principal.kind === 'run' || principal.kind === 'gateway') return run.id === principal.runId;
   return principal.kind !== 'host' || (run.root_id ?? run.id) === principal.runId;
 }

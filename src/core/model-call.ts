@@ -23,6 +23,7 @@ const MODEL_FIELDS = [
   'max_output_tokens',
   'min_output_tokens',
   'unseen_input',
+  'long_cache_writes',
   'hosted_tools',
   'max_hosted_calls',
   'service_tier',
@@ -121,7 +122,7 @@ export function admitModelCall(
   if (isRefusal(size)) return size;
   const stated = statedAmounts(call);
   const admitSize = (inputTokens: number, outputTokens: number, fees: Amounts): Refusable<Admission> => {
-    const bound = priceBound(modelCall, inputTokens, outputTokens);
+    const bound = priceBound(modelCall, inputTokens, outputTokens, call.long_cache_writes);
     return isRefusal(bound) ? bound : admit(draft, scope, addAmounts({ ...stated, ...bound }, fees));
   };
   if (names.length === 0 && size.minOutputTokens === size.maxOutputTokens) {

@@ -33,7 +33,7 @@ export function findReservation(draft: Draft, principal: Principal, id: string):
   const reservation = draft.find('reservations', id);
   if (!reservation) return notFound('reservation');
   const { run_id, action_id } = reservation;
-  if (principal.kind === 'host' && !(run_id && canReach(principal, draft.get('runs', run_id)))) {
+  if ('runId' in principal && !(run_id && canReach(principal, draft.get('runs', run_id)))) {
     return notFound('reservation');
   }
   draft.subject = { run_id, action_id };

@@ -69,6 +69,7 @@ function tick(draft: Draft, { table, id }: { table: TimedTable; id: string }): n
 
 const ADMINS: Permission[] = ['admin', 'role:admin'];
 const BACKENDS: Permission[] = ['service', 'host'];
+const SPENDERS: Permission[] = [...BACKENDS, 'gateway'];
 
 export const RULES = {
   createTenant: rule(['admin', 'platform'], createTenant),
@@ -109,11 +110,11 @@ export const RULES = {
   cancelRun: rule([...BACKENDS, 'role:operator', 'role:admin'], cancelRun, { brake: true }),
   finishRun: rule(BACKENDS, finishRun, { brake: true }),
 
-  reserve: rule(BACKENDS, reserve),
+  reserve: rule(SPENDERS, reserve),
   dryRun: rule(BACKENDS, dryRun),
-  settle: rule(BACKENDS, settle, { brake: true }),
-  release: rule(BACKENDS, release, { brake: true }),
-  markUnknown: rule(BACKENDS, markUnknown, { brake: true }),
+  settle: rule(SPENDERS, settle, { brake: true }),
+  release: rule(SPENDERS, release, { brake: true }),
+  markUnknown: rule(SPENDERS, markUnknown, { brake: true }),
   resolveReservation: rule(['role:admin'], resolveReservation),
 
   propose: rule([...BACKENDS, 'run'], propose, {

@@ -33,3 +33,20 @@ export function readAnthropicUsage(raw: AnthropicUsage): Usage | undefined {
     hosted_tool_calls: hostedCallsOf(raw),
   };
 }
+
+type OwnCap = number | null | undefined;
+
+/** Anthropic caps each hosted tool by itself. Undefined unless there are some, and all have a cap. */
+export const sumOfCaps = (caps: OwnCap[]): number | undefined =>
+  caps.reduce<number>((sum, cap) => sum + (cap ?? NaN), 0) || undefined;
+
+/** Each tool's own cap, lowered so that together they make at most `total` calls. */
+export function shareHostedCalls(caps: OwnCap[], total: number): number[] {
+  if ((sumOfCaps(caps) ?? Infinity) <= total) return caps as number[];
+  let left = total;
+  return caps.map((cap, index) => {
+    const share = Math.min(cap ?? Infinity, Math.ceil(left / (caps.length - index)));
+    left -= share;
+    return share;
+  });
+}

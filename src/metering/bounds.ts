@@ -28,6 +28,12 @@ function stringsIn(value: unknown, found: string[] = []): string[] {
   return found;
 }
 
+/** Both providers name a cache's life `ttl`, and charge more for writing to one that lasts hours. */
+export const asksForLongCache = (value: unknown): boolean =>
+  typeof value === 'object' &&
+  value !== null &&
+  (['1h', '12h'].includes((value as { ttl: string }).ttl) || Object.values(value).some(asksForLongCache));
+
 const encoder = new TextEncoder();
 const scratch = new Uint8Array(65_536);
 

@@ -3,11 +3,11 @@ import { capsAllow } from '../api/caps.ts';
 import { type Reserved, type Spending, abandon, reserve, settle } from '../client/hold.ts';
 import { type Bursar, BursarError, type Usage } from '../client/index.ts';
 import { problem } from '../api/problem.ts';
-import { type ModelInput, boundTokens, countTokens } from './bounds.ts';
+import { type ModelInput, asksForLongCache, boundTokens, countTokens } from './bounds.ts';
 import { traitsOf } from './models.ts';
 
 /** Less than this is not worth paying the input for. */
-const MIN_OUTPUT_TOKENS = 256;
+export const MIN_OUTPUT_TOKENS = 256;
 const ROOMY_OUTPUT_TOKENS = 4096;
 const DEFAULT_HOSTED_CALLS = 5;
 /** Below this, counting would save less than the overhead that is reserved anyway. */
@@ -25,6 +25,10 @@ export interface ModelCall extends ModelInput {
   hasUnseenInput?: boolean;
   /** The caller's own cap. Without one, the cap is the model's longest answer, or less if the budget is short. */
   maxOutputTokens?: number | undefined;
+  /** How far a budget may lower the cap. By default it lowers only one that the caller did not set. */
+  minOutputTokens?: number;
+  /** How many answers are asked for, each up to the cap. */
+  answers?: number;
   /** The kinds of tool that the provider may run, as policy names them. */
   hostedTools?: string[];
   maxHostedCalls?: number | undefined;
@@ -49,10 +53,10 @@ export class ModelHold {
   readonly #reserved: Reserved;
   readonly #hostedTools: string[];
 
-  constructor(bursar: Bursar, asked: Spending, reserved: Reserved) {
+  constructor(bursar: Bursar, asked: Spending, reserved: Reserved, answers: number) {
     const { caps, fitted } = reserved;
     const outputCaps = [asked.max_output_tokens, caps?.max_output_tokens, fitted?.max_output_tokens];
-    this.maxOutputTokens = Math.min(...outputCaps.map((cap) => cap ?? Infinity));
+    this.maxOutputTokens = Math.floor(Math.min(...outputCaps.map((cap) => cap ?? Infinity)) / answers);
     this.maxHostedCalls = fitted?.max_hosted_calls ?? asked.max_hosted_calls ?? 0;
     this.operationId = asked.operation_id ?? reserved.id;
     this.#bursar = bursar;
@@ -107,7 +111,9 @@ export class ModelHold {
 }
 
 function spendingOf(call: ModelCall): Spending & { input_tokens: number } {
-  const { model, maxOutputTokens, hostedTools = [] } = call;
+  const { model, maxOutputTokens, hostedTools = [], answers = 1 } = call;
+  const most = maxOutputTokens ?? traitsOf(model).maxOutputTokens;
+  const least = call.minOutputTokens ?? (maxOutputTokens === undefined ? MIN_OUTPUT_TOKENS : most);
   const hosted = {
     hosted_tools: [...new Set(hostedTools)],
     max_hosted_calls: call.maxHostedCalls ?? DEFAULT_HOSTED_CALLS,
@@ -118,8 +124,9 @@ function spendingOf(call: ModelCall): Spending & { input_tokens: number } {
     model,
     input_tokens: boundTokens(call),
     unseen_input: call.hasUnseenInput || undefined,
-    max_output_tokens: maxOutputTokens ?? traitsOf(model).maxOutputTokens,
-    min_output_tokens: maxOutputTokens === undefined ? MIN_OUTPUT_TOKENS : undefined,
+    long_cache_writes: asksForLongCache(call.text) || undefined,
+    max_output_tokens: most * answers,
+    min_output_tokens: least < most ? least * answers : undefined,
     accept_caps: true,
     service_tier: call.serviceTier,
     ...(hostedTools.length > 0 && hosted),
@@ -130,11 +137,12 @@ function spendingOf(call: ModelCall): Spending & { input_tokens: number } {
 export async function holdModelCall(bursar: Bursar, call: ModelCall): Promise<ModelHold> {
   const asked = spendingOf(call);
   const hold = async (spending: Spending): Promise<ModelHold> =>
-    new ModelHold(bursar, spending, await reserve(bursar, spending));
+    new ModelHold(bursar, spending, await reserve(bursar, spending), call.answers ?? 1);
   if (asked.input_tokens < WORTH_COUNTING_TOKENS || call.hasUnseenInput) return hold(asked);
   try {
     // An answer is not squeezed to make room for input that is not there.
-    return await hold({ ...asked, min_output_tokens: asked.min_output_tokens && ROOMY_OUTPUT_TOKENS });
+    const { min_output_tokens: least, max_output_tokens: most = 0 } = asked;
+    return await hold({ ...asked, min_output_tokens: least && Math.min(most, Math.max(least, ROOMY_OUTPUT_TOKENS)) });
   } catch (error) {
     const isTooBig = error instanceof BursarError && ['usd', 'tokens'].includes(error.problem.unit ?? '');
     if (!isTooBig) throw error;

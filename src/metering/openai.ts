@@ -4,6 +4,7 @@ import type { Usage } from '../api/reservations.ts';
 interface Details {
   cached_tokens?: number;
   cache_write_tokens?: number;
+  cache_write_tokens_details?: { ttl_12h_tokens?: number } | null;
   reasoning_tokens?: number;
 }
 
@@ -30,6 +31,7 @@ export function readOpenAiUsage(raw: OpenAiUsage, serviceTier?: string): Usage |
     output_tokens,
     cache_read_tokens: input?.cached_tokens ?? undefined,
     cache_write_tokens: input?.cache_write_tokens ?? undefined,
+    cache_write_1h_tokens: input?.cache_write_tokens_details?.ttl_12h_tokens,
     reasoning_tokens: output?.reasoning_tokens ?? undefined,
     service_tier: serviceTier,
   };
@@ -39,4 +41,20 @@ export function readOpenAiUsage(raw: OpenAiUsage, serviceTier?: string): Usage |
 export function hostedCallsIn(itemTypes: string[], hostedTools: string[]): Usage['hosted_tool_calls'] {
   const countOf = (tool: string): number => itemTypes.filter((type) => type === `${tool}_call`).length;
   return hostedTools.length > 0 ? Object.fromEntries(hostedTools.map((tool) => [tool, countOf(tool)])) : undefined;
+}
+
+export interface OpenAiResponse {
+  usage?: OpenAiUsage | null;
+  service_tier?: string | null;
+  output?: { type: string }[];
+}
+
+/** For the Responses format, in which only a response that has ended has usage. */
+export function readOpenAiResponse(
+  { usage, service_tier, output }: OpenAiResponse,
+  hostedTools: string[],
+): Usage | undefined {
+  const tokens = usage && output && readOpenAiUsage(usage, service_tier ?? undefined);
+  const types = output?.map(({ type }) => type) ?? [];
+  return tokens ? { ...tokens, hosted_tool_calls: hostedCallsIn(types, hostedTools) } : undefined;
 }

@@ -17,6 +17,7 @@ import { parse } from '../core/validation.ts';
 import { DatabaseUnavailable } from '../store/database.ts';
 import { unavailable } from '../store/writer.ts';
 import type { Accounts } from './accounts.ts';
+import { Gateways } from './gateway-access.ts';
 import { type Parts, type Perform, performerOf } from './performer.ts';
 import { viewAs } from './reads.ts';
 import { listTenants } from './reports.ts';
@@ -67,12 +68,14 @@ function tenantFor({ tenantId, caller }: Access, name: CallName, input: Fields):
 }
 
 export class Dispatcher {
+  readonly gateways: Gateways;
   readonly #services: Services;
   readonly #accounts: Accounts;
   readonly #perform: Perform;
   readonly #adminTokenHash: Buffer | undefined;
 
   constructor(services: Services, parts: Parts, adminToken: string | undefined) {
+    this.gateways = new Gateways(services, this);
     this.#services = services;
     this.#accounts = parts.accounts;
     this.#perform = performerOf(services, parts);

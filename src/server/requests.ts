@@ -6,15 +6,17 @@ import { UNKNOWN_FIELD } from '../core/validation.ts';
 
 const TRACEPARENT = /^00-(?!0{32})([\da-f]{32})-(?!0{16})[\da-f]{16}-[\da-f]{2}$/;
 
-export const headerOf = (request: FastifyRequest, name: string): string | undefined =>
+type Request = Pick<FastifyRequest, 'headers'>;
+
+export const headerOf = (request: Request, name: string): string | undefined =>
   request.headers[name] as string | undefined;
 
-export const bearerOf = (request: FastifyRequest): string | undefined =>
+export const bearerOf = (request: Request): string | undefined =>
   /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1];
 
 export const isLoopback = (hostname: string): boolean => ['127.0.0.1', 'localhost', '[::1]'].includes(hostname);
 
-export function traceparentOf(request: FastifyRequest): string | undefined {
+export function traceparentOf(request: Request): string | undefined {
   const header = headerOf(request, 'traceparent');
   return header ? TRACEPARENT.exec(header)?.[1] : undefined;
 }

@@ -1,4 +1,4 @@
-import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply } from 'fastify';
+import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import { type Problem, problem } from '../api/problem.ts';
 import { API_PREFIX } from '../api/routes.ts';
 import type { BursarRuntime } from '../runtime/create-bursar.ts';
@@ -6,6 +6,7 @@ import { type ApiOptions, apiRoutes } from './api.ts';
 import { acceptBodies } from './bodies.ts';
 import { consoleRoutes } from './console.ts';
 import { CYCLES_PREFIX, cyclesRoutes, sendCyclesError } from './cycles.ts';
+import { type Gateway, type Upstreams, createGateway } from './gateway/index.ts';
 import { MAX_BODY_BYTES, problemFor, sendProblem } from './replies.ts';
 import type { OidcSettings } from './sign-in/oidc.ts';
 import { signInRoutes } from './sign-in/routes.ts';
@@ -20,6 +21,8 @@ export interface ServerOptions extends ApiOptions {
   oidc?: OidcSettings | undefined;
   /** The addresses and ranges whose `X-Forwarded-For` is believed. */
   trustedProxies?: string[] | undefined;
+  /** The providers behind the model gateway. */
+  upstreams?: Upstreams | undefined;
 }
 
 /** In the error format of the protocol that the request was for. */
@@ -36,6 +39,14 @@ function drainOnClose(app: FastifyInstance): void {
     ];
   });
   app.addHook('onClose', async () => timers.forEach((timer) => clearTimeout(timer)));
+}
+
+/** The gateway reads its own bodies, which are larger, and only once it knows the caller. */
+function gatewayRoutes(app: FastifyInstance, gateway: Gateway): void {
+  const onRequest = async (request: FastifyRequest, reply: FastifyReply): Promise<void> =>
+    gateway.handle(request.raw, reply.hijack().raw);
+  app.all('/gateway/*', { onRequest }, () => {});
+  app.addHook('onClose', () => gateway.close());
 }
 
 export async function createServer(
@@ -67,6 +78,7 @@ export async function createServer(
     ),
   );
   cyclesRoutes(app, dispatcher);
+  gatewayRoutes(app, createGateway(internals, options.upstreams ?? {}));
   // Each in a scope of its own, so that neither's hooks run for another's requests.
   await app.register((api) => apiRoutes(api, internals, options), { prefix: API_PREFIX });
   await app.register(async (pages) => {

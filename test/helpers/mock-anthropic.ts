@@ -60,12 +60,13 @@ const eventText = (event) => `event: ${event.type}\ndata: ${JSON.stringify(event
 
 /**
  * Answers each request with the next of `replies`, or else with `reply(request)`: `says`, `calls`, or
- * `{ status }` for an error. `url` has no `/v1`, as Anthropic's own client wants it.
+ * `{ status }` for an error, or `{ body }` as it is. `url` has no `/v1`, as Anthropic's own client wants it.
  */
 export async function startMockAnthropic() {
   const mock = { replies: [], requests: [], reply: () => ({ status: 400 }) };
   const answer = async (request, response) => {
-    const asked = await json(request);
+    mock.last = { url: request.url, headers: request.headers };
+    const asked = request.method === 'GET' ? {} : await json(request);
     const number = mock.requests.push(asked);
     const reply = {
       status: 200,
@@ -76,6 +77,7 @@ export async function startMockAnthropic() {
     const type = streams ? 'text/event-stream' : 'application/json';
     response.writeHead(reply.status, { 'content-type': type, 'request-id': `req_${number}` });
     const failure = { type: 'error', error: { type: 'api_error', message: 'mock failure' } };
+    if (reply.body) return response.end(typeof reply.body === 'string' ? reply.body : JSON.stringify(reply.body));
     if (reply.status !== 200) return response.end(JSON.stringify(failure));
 
     const { body, events, lastEvents } = message(asked, reply, number);

@@ -78,12 +78,13 @@ const eventText = (event) =>
 
 /**
  * Answers each request with the next of `replies`, or else with `reply(request)`: `says`, `calls`, or
- * `{ status }` for an error.
+ * `{ status }` for an error, or `{ body }` as it is.
  */
 export async function startMockOpenAi() {
   const mock = { replies: [], requests: [], reply: () => ({ status: 400 }) };
   const answer = async (request, response) => {
-    const asked = await json(request);
+    mock.last = { url: request.url, headers: request.headers };
+    const asked = request.method === 'GET' ? {} : await json(request);
     const number = mock.requests.push(asked);
     const reply = {
       status: 200,
@@ -93,6 +94,7 @@ export async function startMockOpenAi() {
     const streams = asked.stream && reply.status === 200;
     const type = streams ? 'text/event-stream' : 'application/json';
     response.writeHead(reply.status, { 'content-type': type, 'x-request-id': `req_${number}` });
+    if (reply.body) return response.end(typeof reply.body === 'string' ? reply.body : JSON.stringify(reply.body));
     if (reply.status !== 200) return response.end(JSON.stringify({ error: { message: 'mock failure' } }));
 
     const { body, events, lastEvents } = (request.url.endsWith('/responses') ? responses : chat)(asked, reply, number);

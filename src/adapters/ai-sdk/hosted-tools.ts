@@ -1,4 +1,5 @@
 // Tools that the provider runs, by the names that policy gives them.
+import { shareHostedCalls, sumOfCaps } from '../../metering/anthropic.ts';
 import type { ModelHold } from '../../metering/model-call.ts';
 import { type OfferedTool, type Params, type ProviderTool, cannotBound } from './sdk.ts';
 
@@ -23,10 +24,10 @@ export function hostedKindOf(tool: OfferedTool): string | undefined {
 const hasOwnCap = (tool: OfferedTool): tool is ProviderTool =>
   tool.type === 'provider' && tool.id.startsWith('anthropic.') && !isLocal(tool);
 
-export function sumOfOwnCaps({ tools = [] }: Params): number | undefined {
-  const sum = tools.filter(hasOwnCap).reduce((total, { args }) => total + Number(args.maxUses), 0);
-  return sum > 0 ? sum : undefined;
-}
+const ownCapsOf = (tools: OfferedTool[]): (number | undefined)[] =>
+  tools.filter(hasOwnCap).map(({ args }) => args.maxUses as number | undefined);
+
+export const sumOfOwnCaps = ({ tools = [] }: Params): number | undefined => sumOfCaps(ownCapsOf(tools));
 
 /** The tools that the hold lets the model use, with no more hosted calls between them than it pays for. */
 export function toolsWithin(hold: ModelHold, params: Params): OfferedTool[] {
@@ -34,14 +35,10 @@ export function toolsWithin(hold: ModelHold, params: Params): OfferedTool[] {
     const kind = hostedKindOf(tool);
     return kind === undefined ? hold.offersTool(tool.name) : hold.offersHostedTool(kind);
   });
-  const ownCapsFit = (sumOfOwnCaps(params) ?? Infinity) <= hold.maxHostedCalls;
-  let callsLeft = hold.maxHostedCalls;
-  let toolsLeft = offered.filter(hasOwnCap).length;
+  const shares = shareHostedCalls(ownCapsOf(offered), hold.maxHostedCalls);
   return offered.flatMap((tool): OfferedTool[] => {
-    if (ownCapsFit || !hasOwnCap(tool)) return [tool];
-    const maxUses = Math.min(Number(tool.args.maxUses ?? Infinity), Math.ceil(callsLeft / toolsLeft));
-    callsLeft -= maxUses;
-    toolsLeft -= 1;
+    if (!hasOwnCap(tool)) return [tool];
+    const maxUses = shares.shift() as number;
     return maxUses > 0 ? [{ ...tool, args: { ...tool.args, maxUses } }] : [];
   });
 }

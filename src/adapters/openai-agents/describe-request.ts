@@ -1,5 +1,6 @@
 // Says what one model request can be billed for, or by name why that cannot be known.
-import { type AgentInputItem, type ModelRequest, UserError } from '@openai/agents';
+import { type ModelRequest, UserError } from '@openai/agents';
+import { type Part, type PartKind, readContent } from '../../metering/content.ts';
 import type { ModelCall } from '../../metering/model-call.ts';
 import { hostedNameOf } from './graph.ts';
 
@@ -33,26 +34,16 @@ const STORED = ['reasoning', 'hosted_tool_call'];
 const UNPRICED = ['audio', 'unknown'];
 
 type Described = Omit<ModelCall, 'model' | 'runId'>;
-type Part = { type?: string; name?: string; content?: unknown; output?: unknown };
 
 function refuse(what: string): never {
   throw new UserError(`Bursar cannot bound the cost of a request with ${what}, so it was not sent.`);
 }
 
-function describeInput(input: string | AgentInputItem[]): Described {
-  const found = { images: 0, storedItems: 0, hasUnseenInput: false };
-  function textOf(value: unknown): unknown {
-    if (Array.isArray(value)) return value.map(textOf);
-    if (typeof value !== 'object' || value === null) return value;
-    const { type = 'message', name, content, output } = value as Part;
-    if (UNPRICED.includes(type)) refuse(`${type} input`);
-    if (STORED.includes(type)) found.storedItems += 1;
-    if (IMAGES.includes(type) || (type === 'hosted_tool_call' && name === 'image_generation_call')) found.images += 1;
-    else if (FILES.includes(type)) found.hasUnseenInput = true;
-    else return { ...value, content: textOf(content), output: textOf(output) };
-    return undefined;
-  }
-  return Object.assign(found, { text: textOf(input) });
+function kindOf({ type = 'message', name }: Part): PartKind {
+  if (UNPRICED.includes(type)) refuse(`${type} input`);
+  if (IMAGES.includes(type) || (type === 'hosted_tool_call' && name === 'image_generation_call')) return 'image';
+  if (FILES.includes(type)) return 'unseen';
+  return STORED.includes(type) ? 'stored' : 'text';
 }
 
 export function describeRequest(request: ModelRequest): Described {
@@ -66,7 +57,7 @@ export function describeRequest(request: ModelRequest): Described {
   if (contextManagement) refuse('contextManagement');
   for (const name of hostedTools) if (UNBOUNDED_TOOLS.includes(name)) refuse(name);
 
-  const input = describeInput(request.input);
+  const input = readContent(request.input, kindOf);
   return {
     ...input,
     text: { systemInstructions, input: input.text, tools, handoffs, outputType, format: providerData.text as unknown },

@@ -10,7 +10,7 @@ import {
 } from '@openai/agents';
 import { BursarError, type Usage } from '../../client/index.ts';
 import { type ModelHold, holdModelCall } from '../../metering/model-call.ts';
-import { type OpenAiUsage, hostedCallsIn, readOpenAiUsage } from '../../metering/openai.ts';
+import { type OpenAiResponse, readOpenAiResponse } from '../../metering/openai.ts';
 import { describeRequest } from './describe-request.ts';
 import { hostedNameOf } from './graph.ts';
 import { type Answer, usageOf } from './read-usage.ts';
@@ -125,12 +125,7 @@ function explain({ hold }: Attempt, error: unknown): unknown {
   return (isCutOff && hold.cutShort({ input_tokens: 0, output_tokens: hold.maxOutputTokens })) || error;
 }
 
-interface RawEvent {
-  usage?: OpenAiUsage | null;
-  service_tier?: string | null;
-  output?: { type: string }[];
-  response?: RawEvent;
-}
+type RawEvent = OpenAiResponse & { response?: OpenAiResponse };
 
 async function* stream(attempt: Attempt, original: Model['getStreamedResponse']): AsyncIterable<StreamEvent> {
   const { hold, hostedTools, request } = attempt;
@@ -142,11 +137,9 @@ async function* stream(attempt: Attempt, original: Model['getStreamedResponse'])
     for await (const event of original(request)) {
       hasBegun = true;
       if (event.type === 'model') {
-        const raw = (event.event as RawEvent | undefined)?.response ?? (event.event as RawEvent | undefined);
-        tier = raw?.service_tier ?? tier;
-        const tokens = raw?.usage && raw.output && readOpenAiUsage(raw.usage, tier);
-        const types = raw?.output?.map(({ type }) => type) ?? [];
-        if (tokens) lastUsage = { ...tokens, hosted_tool_calls: hostedCallsIn(types, hostedTools) };
+        const raw = (event.event ?? {}) as RawEvent;
+        tier = (raw.response ?? raw).service_tier ?? tier;
+        lastUsage = readOpenAiResponse(raw.response ?? {}, hostedTools) ?? lastUsage;
       }
       hasEnded ||= event.type === 'response_done';
       yield event.type === 'response_done' ? { ...event, response: await end(attempt, event.response, tier) } : event;

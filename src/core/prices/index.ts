@@ -68,8 +68,13 @@ export function inputBound(call: ModelCall, seenTokens: number, hasUnseenInput: 
 }
 
 /** The most that a call of this size can cost. */
-export const priceBound = (call: ModelCall, inputTokens: number, maxOutputTokens: number): Refusable<Amounts> =>
-  price(call, inputTokens + maxOutputTokens, (prices) => boundCost(prices, inputTokens, maxOutputTokens));
+export const priceBound = (
+  call: ModelCall,
+  inputTokens: number,
+  maxOutputTokens: number,
+  hasLongCache = false,
+): Refusable<Amounts> =>
+  price(call, inputTokens + maxOutputTokens, (prices) => boundCost(prices, inputTokens, maxOutputTokens, hasLongCache));
 
 export const priceUsage = (call: ModelCall, usage: Usage): Refusable<Amounts> =>
   price(call, usage.input_tokens + usage.output_tokens, (prices) => usageCost(prices, usage));

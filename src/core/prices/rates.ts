@@ -55,12 +55,17 @@ export function usageCost(prices: PriceList, usage: Usage): bigint | TokenKind {
 }
 
 /** The worst case: providers may write the whole prompt to their cache, and spend all output on reasoning. */
-export function boundCost(prices: PriceList, inputTokens: number, maxOutputTokens: number): bigint | TokenKind {
+export function boundCost(
+  prices: PriceList,
+  inputTokens: number,
+  maxOutputTokens: number,
+  hasLongCache = false,
+): bigint | TokenKind {
   const rates = prices(inputTokens);
   const dearer = (usual: TokenKind, other: TokenKind): TokenKind =>
     (rates[other] ?? 0n) > (rates[usual] ?? 0n) ? other : usual;
   return total(rates, {
-    [dearer('input', 'cache_write')]: inputTokens,
+    [dearer(dearer('input', 'cache_write'), hasLongCache ? 'cache_write_1h' : 'input')]: inputTokens,
     [dearer('output', 'reasoning')]: maxOutputTokens,
   });
 }

@@ -1,0 +1,154 @@
+// The model gateway: a provider's own API, with a run token for its key and a reservation before every call.
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import getRawBody from 'raw-body';
+import { BursarError, type Problem, problem } from '../../api/problem.ts';
+import { isRefusal } from '../../core/refusal.ts';
+import type { MeteredRequest } from '../../metering/formats/format.ts';
+import { MIN_OUTPUT_TOKENS, type ModelHold, holdModelCall } from '../../metering/model-call.ts';
+import type { GatewayAccess } from '../../runtime/gateway-access.ts';
+import { within } from '../../runtime/patience.ts';
+import { parseJson } from '../bodies.ts';
+import type { Internals } from '../internals.ts';
+import { bearerOf, headerOf, traceparentOf } from '../requests.ts';
+import { PROVIDERS, type Provider, type ProviderName } from './providers.ts';
+import { relay } from './relay.ts';
+import { type Answer, Upstream, type UpstreamSettings } from './upstream.ts';
+
+/** Above both providers' own limits. */
+const MAX_BODY_BYTES = 64 * 1024 * 1024;
+const SETTLING_GRACE_MS = 25_000;
+const INTERNAL = problem('internal', 'Bursar failed on this request. The cause is in its log.');
+const ROUTE = /^\/gateway\/(openai|anthropic)\/v1(\/[^?]*)(\?.*)?$/;
+
+export type Upstreams = Partial<Record<ProviderName, UpstreamSettings | undefined>>;
+
+export interface Gateway {
+  handle(request: IncomingMessage, response: ServerResponse): void;
+  /** Gives the calls in flight 25 seconds to be settled. The rest stay reserved as unknown. */
+  close(): Promise<void>;
+}
+
+interface Exchange {
+  request: IncomingMessage;
+  response: ServerResponse;
+  upstream: Upstream;
+  /** The path after `/v1`, with its query. */
+  target: string;
+}
+
+const failure = (...facts: Parameters<typeof problem>): BursarError => new BursarError(problem(...facts));
+
+/** The providers' clients repeat a 409, and no denial is worth repeating. */
+function sendRefusal(response: ServerResponse, provider: Provider, refused: Problem): void {
+  const status = refused.status === 409 ? 403 : refused.status;
+  response.writeHead(status, { 'content-type': 'application/json', ...(status === 503 && { 'retry-after': '1' }) });
+  response.end(JSON.stringify(provider.errorBody({ ...refused, status })));
+}
+
+async function readBody(request: IncomingMessage): Promise<unknown> {
+  try {
+    return parseJson(await getRawBody(request, { limit: MAX_BODY_BYTES, length: request.headers['content-length'] }));
+  } catch (error) {
+    const { statusCode, message } = error as { statusCode?: number; message: string };
+    if (statusCode !== 413) throw failure('invalid_request', message);
+    // Or the client may never read the refusal.
+    request.resume();
+    throw failure('too_large', `The body is larger than ${MAX_BODY_BYTES} bytes.`);
+  }
+}
+
+/** Undefined when the provider answered with an error, which has then been passed on. */
+async function ask(
+  { request, response, upstream, target }: Exchange,
+  body: unknown,
+  hold?: ModelHold,
+): Promise<Answer | undefined> {
+  const answer = await upstream.send(target, request.headers, JSON.stringify(body)).catch(async (error: unknown) => {
+    await hold?.fail(error);
+    throw failure('unavailable', `The provider gave no answer (${(error as { code?: string }).code ?? 'no cause'}).`);
+  });
+  const { status, headers } = answer;
+  if (status < 300) return answer;
+  const [text] = await Promise.all([answer.body.text().catch(() => ''), hold?.fail({ status })]);
+  // Its own words would quote part of the key, and send the caller looking at the run token.
+  if (status === 401) throw failure('forbidden', 'The provider does not accept the key that Bursar holds for it.');
+  response.writeHead(status, headers).end(upstream.withoutKey(text));
+  return undefined;
+}
+
+/** A stream that broke must not reach the client as one that ended. */
+const finish = (response: ServerResponse, isWhole: boolean): void =>
+  void (isWhole ? response.end() : response.destroy());
+
+async function passThrough(exchange: Exchange, access: GatewayAccess): Promise<void> {
+  const { request, response } = exchange;
+  await access.checkOpen();
+  const answer = await ask(exchange, request.method === 'POST' ? ((await readBody(request)) ?? {}) : undefined);
+  if (answer) finish(response, (await relay(answer, response)).isWhole);
+}
+
+async function meter(exchange: Exchange, { bursar, runId }: GatewayAccess, metered: MeteredRequest): Promise<void> {
+  const { response } = exchange;
+  const hold = await holdModelCall(bursar, { minOutputTokens: MIN_OUTPUT_TOKENS, ...metered.call, runId });
+  if (response.destroyed) return hold.release();
+  response
+    .setHeader('bursar-reservation', hold.operationId)
+    .setHeader('bursar-max-output-tokens', hold.maxOutputTokens);
+  const answer = await ask(exchange, metered.within(hold), hold);
+  if (!answer) return;
+  const { usage, isWhole } = await relay(answer, response, metered);
+  // Before the end, so that whoever has the whole answer finds it in the books.
+  await hold.settle(usage, (answer.headers['x-request-id'] ?? answer.headers['request-id']) as string | undefined);
+  finish(response, isWhole);
+}
+
+export function createGateway({ dispatcher, log }: Internals, settings: Upstreams): Gateway {
+  const upstreams = new Map(
+    Object.entries(settings).map(([name, given]) => [
+      name,
+      given && new Upstream(PROVIDERS[name as ProviderName], given),
+    ]),
+  );
+  const inFlight = new Set<Promise<void>>();
+
+  async function serve(
+    request: IncomingMessage,
+    response: ServerResponse,
+    [, name, path, query = '']: string[],
+  ): Promise<void> {
+    if (!path) throw failure('not_found', 'The gateway is at /gateway/openai/v1 and /gateway/anthropic/v1.');
+    // Anthropic's client may also send a bearer token that it found in the environment.
+    const token = headerOf(request, 'x-api-key') ?? bearerOf(request);
+    const access = await dispatcher.gateways.open(token, traceparentOf(request));
+    if (isRefusal(access)) throw new BursarError(access.problem);
+
+    const provider: Provider = PROVIDERS[name as ProviderName];
+    const route = `${request.method} ${path}`;
+    const [format, upstream] = [provider.metered.get(route), upstreams.get(name as string)];
+    if (!format && !provider.free.test(route))
+      throw failure('not_found', `Bursar cannot meter ${route}, so it was not sent.`);
+    if (!upstream) throw failure('not_found', `Bursar holds no key for ${name}. Set ${provider.keyVariable}.`);
+    const exchange = { request, response, upstream, target: path + query };
+    return format ? meter(exchange, access, format(await readBody(request))) : passThrough(exchange, access);
+  }
+
+  return {
+    handle(request, response) {
+      const route = ROUTE.exec(request.url ?? '') ?? [];
+      const serving = serve(request, response, route)
+        .catch((error: unknown) => {
+          if (!(error instanceof BursarError)) log.error({ err: error }, 'a gateway call failed');
+          const refused = error instanceof BursarError ? error.problem : INTERNAL;
+          if (response.headersSent) response.destroy();
+          else sendRefusal(response, PROVIDERS[(route[1] as ProviderName | undefined) ?? 'openai'], refused);
+        })
+        .finally(() => inFlight.delete(serving));
+      inFlight.add(serving);
+    },
+    async close() {
+      await within(SETTLING_GRACE_MS, Promise.all(inFlight));
+      for (const upstream of upstreams.values()) await upstream?.close();
+      await Promise.all(inFlight);
+    },
+  };
+}
