@@ -2,15 +2,8 @@
 import type { AddressInfo } from 'node:net';
 import type { BursarRuntime } from '../runtime/create-bursar.ts';
 import { createServer } from '../server/server.ts';
-import { inline } from './remote/text.ts';
+import { fail } from './fail.ts';
 import { type Environment, serverOptionsFrom } from './settings.ts';
-
-export function fail(error: unknown): never {
-  const message = error instanceof Error ? error.message : String(error);
-  const lines = error instanceof AggregateError ? error.errors.map((line) => inline(String(line))) : [message];
-  for (const line of lines) console.error(`bursar: ${line}`);
-  process.exit(1);
-}
 
 export function closeOnSignal(close: () => Promise<void>): void {
   let closing: Promise<void> | undefined;

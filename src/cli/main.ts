@@ -3,8 +3,10 @@ import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { secretsFileIn } from '../runtime/data-folder.ts';
+import { fail } from './fail.ts';
 import { POLICY_FILE, init } from './init.ts';
 import { addRemoteCommands } from './remote/index.ts';
+import { defineRunCommand } from './run/command.ts';
 
 interface Flags {
   config?: string;
@@ -79,6 +81,7 @@ function refuseRemoteFlags(command: Command): void {
 const local = (name: string, summary: string): Command =>
   program.command(name).description(summary).hook('preAction', refuseRemoteFlags);
 
+defineRunCommand(local('run', "cap what any program spends on OpenAI's and Anthropic's APIs"));
 local('init', 'write an example config and policy in this folder').action(() => console.log(init()));
 local('serve', 'serve the API and the console, and do background work')
   .addOption(config)
@@ -88,4 +91,4 @@ local('worker', 'do background work only').addOption(config).action(work);
 local('migrate', 'bring the database up to date, and exit').addOption(config).action(migrate);
 local('demo', 'run the support agent on made-up tickets, and print a sign-in link').action(demo);
 addRemoteCommands(program);
-await program.parseAsync().catch(async (error: unknown) => (await import('./lifecycle.ts')).fail(error));
+await program.parseAsync().catch(fail);

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import type { Bursar } from '../api/operations.ts';
 import { Limits, Policy } from '../api/policy.ts';
-import { BursarError } from '../api/problem.ts';
+import { BursarError, type FieldError } from '../api/problem.ts';
 import { implementBursar } from '../api/routes.ts';
 import { Name, Usd } from '../api/values.ts';
 import { digest } from '../core/hashing.ts';
@@ -66,18 +66,33 @@ function policyFor({ retries = null, prices = {}, hostedTools = {} }: ModelsOnly
   return { limits: { retries }, tools, prices };
 }
 
+/** What the options come to: the database to open, the policy to connect with, and each run's limits. */
+export interface LocalPlan {
+  folder: string;
+  policy: Policy;
+  limits: Limits;
+}
+
+/** Returns the mistakes, if the options have any. */
+export function planModelsOnly(options: unknown): LocalPlan | FieldError[] {
+  const { data, error } = Options.safeParse(options);
+  if (error) return fieldErrors(error);
+  const { prices: _prices, hostedTools: _hostedTools, dataDir, ...limits } = data;
+  return { folder: localFolder(dataDir), policy: policyFor(data), limits };
+}
+
+export const namesNoLimit = ({ limits }: LocalPlan): boolean =>
+  Object.values(limits).every((limit) => limit === undefined || limit === null);
+
 /** Limits each run on an embedded database, which opens on first use and needs no closing. */
 export function modelsOnly(options: ModelsOnlyOptions): ModelsOnly {
-  const { data, error } = Options.safeParse(options ?? {});
-  if (error) {
-    const flaws = fieldErrors(error).map(({ field, message }) => `${field === 'body' ? 'options' : field}: ${message}`);
+  const plan = planModelsOnly(options ?? {});
+  if (Array.isArray(plan)) {
+    const flaws = plan.map(({ field, message }) => `${field === 'body' ? 'options' : field}: ${message}`);
     throw new TypeError(`modelsOnly: ${flaws.join('; ')}.`);
   }
-  const { prices: _prices, hostedTools: _hostedTools, dataDir, ...limits } = data;
-  if (Object.values(limits).every((limit) => limit === undefined || limit === null)) {
-    throw new TypeError("modelsOnly: name at least one limit, such as { usd: '0.50' }.");
-  }
-  const [folder, policy] = [localFolder(dataDir), policyFor(data)];
+  if (namesNoLimit(plan)) throw new TypeError("modelsOnly: name at least one limit, such as { usd: '0.50' }.");
+  const { folder, policy, limits } = plan;
   const key = digest({ folder, policy });
   const connect = async (): Promise<LocalConnection> =>
     (await once(opened.databases, folder, () => openLocal({ folder }))).connect(policy);

@@ -1,7 +1,7 @@
 // Standard input and output.
 import { createInterface } from 'node:readline';
 
-function writeTo(stream: NodeJS.WriteStream, text: string): Promise<NodeJS.ErrnoException | null | undefined> {
+export function writeTo(stream: NodeJS.WriteStream, text: string): Promise<NodeJS.ErrnoException | null | undefined> {
   // The callback gets the error. Without a listener, the stream would also throw it.
   const ignore = (): void => undefined;
   stream.once('error', ignore);

@@ -28,12 +28,16 @@ export interface Gateway {
   close(): Promise<void>;
 }
 
+/** Hears of each call that Bursar refused, and of each answer that a budget cut short. */
+type OnRefusal = (refused: Problem) => void;
+
 interface Exchange {
   request: IncomingMessage;
   response: ServerResponse;
   upstream: Upstream;
   /** The path after `/v1`, with its query. */
   target: string;
+  onRefusal: OnRefusal | undefined;
 }
 
 const failure = (...facts: Parameters<typeof problem>): BursarError => new BursarError(problem(...facts));
@@ -99,10 +103,12 @@ async function meter(exchange: Exchange, { bursar, runId }: GatewayAccess, meter
   const { usage, isWhole } = await relay(answer, response, metered);
   // Before the end, so that whoever has the whole answer finds it in the books.
   await hold.settle(usage, (answer.headers['x-request-id'] ?? answer.headers['request-id']) as string | undefined);
+  const cutShort = hold.cutShort(usage);
+  if (cutShort) exchange.onRefusal?.(cutShort.problem);
   finish(response, isWhole);
 }
 
-export function createGateway({ dispatcher, log }: Internals, settings: Upstreams): Gateway {
+export function createGateway({ dispatcher, log }: Internals, settings: Upstreams, onRefusal?: OnRefusal): Gateway {
   const upstreams = new Map(
     Object.entries(settings).map(([name, given]) => [
       name,
@@ -128,7 +134,7 @@ export function createGateway({ dispatcher, log }: Internals, settings: Upstream
     if (!format && !provider.free.test(route))
       throw failure('not_found', `Bursar cannot meter ${route}, so it was not sent.`);
     if (!upstream) throw failure('not_found', `Bursar holds no key for ${name}. Set ${provider.keyVariable}.`);
-    const exchange = { request, response, upstream, target: path + query };
+    const exchange = { request, response, upstream, target: path + query, onRefusal };
     return format ? meter(exchange, access, format(await readBody(request))) : passThrough(exchange, access);
   }
 
@@ -139,6 +145,7 @@ export function createGateway({ dispatcher, log }: Internals, settings: Upstream
         .catch((error: unknown) => {
           if (!(error instanceof BursarError)) log.error({ err: error }, 'a gateway call failed');
           const refused = error instanceof BursarError ? error.problem : INTERNAL;
+          onRefusal?.(refused);
           if (response.headersSent) response.destroy();
           else sendRefusal(response, PROVIDERS[(route[1] as ProviderName | undefined) ?? 'openai'], refused);
         })

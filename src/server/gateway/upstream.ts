@@ -13,7 +13,8 @@ export interface UpstreamSettings {
   /** OpenAI's has its `/v1`, and Anthropic's has none. The default is the provider's own. */
   url?: string | undefined;
   key: string;
-  headers?: Record<string, string> | undefined;
+  /** An undefined value takes a header away. */
+  headers?: Record<string, string | undefined> | undefined;
 }
 
 export interface Answer {
