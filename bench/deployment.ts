@@ -20,21 +20,22 @@ async function newDatabase() {
   return cluster.url;
 }
 
-async function startServer(args, databaseUrl) {
+export async function startServer(args, variables) {
   const env = {
     ...process.env,
     PORT: '0',
     HOST: '127.0.0.1',
-    DATABASE_URL: databaseUrl,
+    ...variables,
     BURSAR_ADMIN_TOKEN: adminToken,
     BURSAR_SECRET: secret,
   };
   const child = spawn(process.execPath, args, { env, stdio: ['ignore', 'pipe', 'inherit'] });
   stops.push(() => child.kill('SIGKILL'));
-  return /http:\S+/.exec(await once(child.stdout, 'data'))[0];
+  return { url: /http:\S+/.exec(await once(child.stdout, 'data'))[0], pid: child.pid };
 }
 
-export const startBaseline = async () => startServer(['bench/baseline.mjs'], await newDatabase());
+export const startBaseline = async () =>
+  (await startServer(['bench/baseline.mjs'], { DATABASE_URL: await newDatabase() })).url;
 
 const POLICY = {
   limits: { usd: '1000', tool_calls: null, active_seconds: null },
@@ -48,10 +49,11 @@ const POLICY = {
 };
 
 /** A cluster of its own, and two Bursar processes on it. */
-export async function deploy() {
+export async function deploy(variables) {
   const databaseUrl = await newDatabase();
-  const serve = () => startServer(['dist/cli/main.js', 'serve'], databaseUrl);
-  const urls = [await serve(), await serve()];
+  const serve = () => startServer(['dist/cli/main.js', 'serve'], { DATABASE_URL: databaseUrl, ...variables });
+  const servers = [await serve(), await serve()];
+  const urls = servers.map(({ url }) => url);
   const admin = createClient({ url: urls[0], token: adminToken });
   const roomy = { unit: 'usd', limit: '1000', window: 'total' };
   await admin.putDefaultPolicy(POLICY);
@@ -62,6 +64,7 @@ export async function deploy() {
 
   return {
     urls,
+    pids: servers.map(({ pid }) => pid),
     admin,
     backendOf,
     /** The library, on the same database. */
