@@ -1,7 +1,7 @@
 // Opens the database that the options name, and brings its schemas up to date.
 import type { Logger } from 'pino';
 import type { Config, Definitions } from '../api/definitions.ts';
-import { type Database, sqlOn } from '../store/database.ts';
+import { type Database, UNIQUE_VIOLATION, sqlOn, sqlState } from '../store/database.ts';
 import type { Secrets } from '../store/embedded.ts';
 import type { JobQueue } from '../store/job-queue.ts';
 import { migrate } from '../store/migrate.ts';
@@ -33,9 +33,13 @@ export async function openDatabase({
 
 async function startJobs(database: Database, log: Logger): Promise<JobQueue> {
   const { BossQueue } = await import('../store/boss-queue.ts');
-  const jobs = new BossQueue(database, log);
-  await jobs.start();
-  return jobs;
+  const start = async (): Promise<JobQueue> => {
+    const jobs = new BossQueue(database, log);
+    await jobs.start();
+    return jobs;
+  };
+  // Processes that start together can both try to create pg-boss's schema. The loser finds it there the next time.
+  return start().catch((error: unknown) => (sqlState(error) === UNIQUE_VIOLATION ? start() : Promise.reject(error)));
 }
 
 export async function prepareDatabase(

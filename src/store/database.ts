@@ -15,6 +15,8 @@ export const sqlOn =
   (statement, values) =>
     database.connect((sql) => sql(statement, values));
 
+export const UNIQUE_VIOLATION = '23505';
+
 export const sqlState = (error: unknown): string => (error as { code?: string } | undefined)?.code ?? '';
 
 /** The database could not be reached, or would not work, as opposed to refusing a statement. */

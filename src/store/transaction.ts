@@ -5,7 +5,7 @@ import { needs } from '../core/decide.ts';
 import type { Environment } from '../core/draft.ts';
 import type { Platform } from '../core/platform.ts';
 import type { Job, Key } from '../core/records.ts';
-import { type Database, sqlState } from './database.ts';
+import { type Database, UNIQUE_VIOLATION, sqlState } from './database.ts';
 import { environmentAt } from './ids.ts';
 import { type Loaded, type Wanted, load } from './load.ts';
 import { pipelineOn } from './pipeline.ts';
@@ -45,7 +45,6 @@ const BEGIN = `
 const TENANTS = 'select * from bursar.tenants where tenant_id = any($1)';
 const LOCK = `${TENANTS} for no key update`;
 
-const UNIQUE_VIOLATION = '23505';
 const SERIALIZATION_FAILURE = '40001';
 
 class Outdated extends Error {}

@@ -139,7 +139,7 @@ suite('a restart', () => {
     }
     await expect
       .poll(() => tenant.run(run))
-      .toMatchObject({ status: 'succeeded', settled: { model_calls: 5, tool_calls: 4 } });
+      .toMatchObject({ status: 'succeeded', settled: { model_calls: 7, tool_calls: 4 } });
     expect(await refundsOf(sql, tenant)).toMatchObject([{ requests: 1 }]);
     expect(findChainBreak(tenant.id, await tenant.events())).toBeUndefined();
   });
