@@ -49,9 +49,10 @@ const POLICY = {
 };
 
 /** A cluster of its own, and two Bursar processes on it. */
-export async function deploy(variables) {
+export async function deploy(variables, serveFlags = []) {
   const databaseUrl = await newDatabase();
-  const serve = () => startServer(['dist/cli/main.js', 'serve'], { DATABASE_URL: databaseUrl, ...variables });
+  const serve = () =>
+    startServer(['dist/cli/main.js', 'serve', ...serveFlags], { DATABASE_URL: databaseUrl, ...variables });
   const servers = [await serve(), await serve()];
   const urls = servers.map(({ url }) => url);
   const admin = createClient({ url: urls[0], token: adminToken });

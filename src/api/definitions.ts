@@ -100,8 +100,17 @@ export interface SchemaDefinition {
   migrations: string[];
 }
 
+/** A program to start and talk to over stdio, or an address that speaks streamable HTTP. */
+export type McpServerDefinition = Pick<ToolDefinition, 'stage' | 'timeoutSeconds'> &
+  (
+    | { command: string; args?: string[]; env?: Record<string, string>; cwd?: string }
+    | { url: string; headers?: Record<string, string> }
+  );
+
 export interface Definitions {
   tools?: ToolDefinition[];
+  /** Their tools run through Bursar, and policy names them `<server>__<tool>`. */
+  mcpServers?: Record<string, McpServerDefinition>;
   agents?: AgentDefinition[];
   schemas?: SchemaDefinition[];
 }

@@ -51,8 +51,10 @@ export function tellOutcome({ state, result, reason, error, note }: Action): str
   }
 }
 
+export const EDITED = 'A person changed the arguments of this call.';
+
 /** The model must not go on to tell anyone the figures that it proposed. */
 export function withEdit({ edited_from, arguments: args }: Action, told: unknown): unknown {
   if (edited_from === null) return told;
-  return JSON.stringify({ notice: 'A person changed the arguments of this call.', arguments: args, result: told });
+  return JSON.stringify({ notice: EDITED, arguments: args, result: told });
 }

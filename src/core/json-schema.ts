@@ -1,4 +1,5 @@
-// Validates tool arguments against the JSON Schemas in policy, with no coercion and no defaults.
+// Validates tool arguments against the JSON Schemas of policy and of MCP servers, with no coercion and no defaults.
+import { Ajv } from 'ajv';
 import { Ajv2020, type ErrorObject, type KeywordDefinition, type ValidateFunction } from 'ajv/dist/2020.js';
 import formats from 'ajv-formats';
 import { LRUCache } from 'lru-cache';
@@ -59,9 +60,20 @@ const linearUniqueItems: KeywordDefinition = {
     !wanted || new Set(items.map((item) => canonical([item]))).size === items.length,
 };
 
-function newAjv(validateSchema: boolean): Ajv2020 {
-  const code = { regExp: Object.assign(linearRegExp, { code: 'linearRegExp' }) };
-  const ajv = new Ajv2020({
+// Such as one with a lookahead. The server that wrote it still applies it.
+function linearOrSkipped(pattern: string): ReturnType<typeof linearRegExp> {
+  try {
+    return linearRegExp(pattern);
+  } catch {
+    return { test: () => true, toString: () => pattern };
+  }
+}
+
+function newAjv(validateSchema: boolean, foreign?: { dialect: Json | undefined }): Ajv | Ajv2020 {
+  const code = { regExp: Object.assign(foreign ? linearOrSkipped : linearRegExp, { code: 'linearRegExp' }) };
+  const isOlder = typeof foreign?.dialect === 'string' && foreign.dialect.includes('/draft-0');
+  const ajv = new (isOlder ? Ajv : Ajv2020)({
+    strictSchema: !foreign,
     strictTypes: false,
     strictTuples: false,
     ownProperties: true,
@@ -76,14 +88,19 @@ function newAjv(validateSchema: boolean): Ajv2020 {
 const schemaChecker = newAjv(true);
 const validators = new LRUCache<string, ValidateFunction>({ max: 2000 });
 
-export type Strictness = 'closed' | 'as_written';
+/** A foreign schema is not the operator's to fix, so it is read in its own dialect, and unknown keywords are ignored. */
+export type Strictness = 'closed' | 'as_written' | 'foreign';
 
-function compile({ $schema: _dialect, ...schema }: JsonObject, strictness: Strictness): ValidateFunction {
-  const key = strictness + JSON.stringify(schema);
+function compile(
+  { $schema: dialect, $async: _async, ...schema }: JsonObject,
+  strictness: Strictness,
+): ValidateFunction {
+  const key = JSON.stringify([strictness, dialect, schema]);
   let validate = validators.get(key);
   if (!validate) {
     // An instance each, so that one tenant's `$id` is never visible to another's `$ref`.
-    validate = newAjv(false).compile(strictness === 'closed' ? (closed(schema) as JsonObject) : schema);
+    const ajv = newAjv(false, strictness === 'foreign' ? { dialect } : undefined);
+    validate = ajv.compile(strictness === 'closed' ? (closed(schema) as JsonObject) : schema);
     validators.set(key, validate);
   }
   return validate;

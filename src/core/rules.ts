@@ -4,6 +4,7 @@ import { createKey, createPlatformKey, putMember, removeMember, revokeKey } from
 import { claim, replayClaim } from './actions/claim.ts';
 import { decideAction } from './actions/decision.ts';
 import { cancelAction, editAction } from './actions/edit.ts';
+import { callTool } from './actions/gateway-call.ts';
 import { tickAction } from './actions/lapse.ts';
 import { reportOutcome, resolveAction } from './actions/outcome.ts';
 import { replayProposal, propose } from './actions/propose.ts';
@@ -122,9 +123,10 @@ export const RULES = {
     replay: replayProposal,
     pointTo: ({ id }) => ({ action_id: id }),
   }),
+  callTool: rule(['run'], callTool),
   decide: rule(['member'], decideAction, { secret: true }),
   editAction: rule(['member'], editAction, { secret: true }),
-  cancelAction: rule(['member', 'service'], cancelAction, { secret: true, brake: true }),
+  cancelAction: rule(['member', 'service', 'system'], cancelAction, { secret: true, brake: true }),
   claim: rule([...BACKENDS, 'system'], claim, { secret: true, replay: replayClaim }),
   reportOutcome: rule([...BACKENDS, 'system'], reportOutcome, { secret: true, brake: true }),
   resolveAction: rule(['role:admin'], resolveAction, { secret: true }),

@@ -18,6 +18,7 @@ import { type DatabaseOptions, type OpenDatabase, openDatabase, prepareDatabase 
 import { within } from './patience.ts';
 import type { Parts } from './performer.ts';
 import type { Services } from './services.ts';
+import { ToolGateway } from './tool-gateway.ts';
 import { ToolRunner } from './tool-runner.ts';
 import { Worker, type WorkerOptions } from './worker.ts';
 
@@ -63,6 +64,7 @@ export interface BursarRuntime {
   internals: {
     dispatcher: Dispatcher;
     accounts: Accounts;
+    toolGateway: ToolGateway;
     sendMail: SendMail | undefined;
     publicUrl: string;
     sql: Sql;
@@ -91,12 +93,12 @@ async function openStorage(
 
 /** A process with no tools or agents leaves their jobs to the processes that have them. */
 function concurrencyOf(
-  { tools = [], agents = [] }: Definitions,
+  { tools = [], mcpServers = {}, agents = [] }: Definitions,
   { concurrency = DEFAULT_CONCURRENCY }: BursarOptions,
 ): WorkerOptions['concurrency'] {
   return {
     runs: agents.length > 0 ? concurrency : 0,
-    actions: tools.length > 0 ? concurrency : 0,
+    actions: tools.length + Object.keys(mcpServers).length > 0 ? concurrency : 0,
     notifications: concurrency,
   };
 }
@@ -125,7 +127,7 @@ async function startRuntime(database: OpenDatabase, options: BursarOptions, queu
     const { publicUrl = DEFAULT_PUBLIC_URL, allowPrivateWebhooks = false } = options;
     const sendMail = options.mail && (await createMailer(options.mail));
     const parts = {
-      tools: new ToolRunner(services, definitions.tools ?? []),
+      tools: new ToolRunner(services, definitions),
       agents: new AgentHost(services, definitions.agents ?? []),
       accounts: new Accounts(services, options.owners ?? []),
     };
@@ -140,6 +142,7 @@ async function startRuntime(database: OpenDatabase, options: BursarOptions, queu
     let closing: Promise<void> | undefined;
     const close = async (): Promise<void> => {
       await within(SHUTDOWN_GRACE_MS, worker.stop());
+      await parts.tools.close();
       stopped.abort();
       await writer.close();
       await jobs.stop();
@@ -150,7 +153,15 @@ async function startRuntime(database: OpenDatabase, options: BursarOptions, queu
       admin: dispatcher.admin,
       drain: () => worker.drain(),
       close: () => (closing ??= close()),
-      internals: { dispatcher, accounts: parts.accounts, sendMail, publicUrl, sql: sqlOn(database), log },
+      internals: {
+        dispatcher,
+        accounts: parts.accounts,
+        toolGateway: new ToolGateway(services, parts.tools),
+        sendMail,
+        publicUrl,
+        sql: sqlOn(database),
+        log,
+      },
     };
   } catch (error) {
     await jobs.stop();

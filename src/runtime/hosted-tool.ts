@@ -2,15 +2,16 @@
 import { z } from 'zod';
 import type { AttemptContext, ToolContext, ToolDefinition, ToolOutcome } from '../api/definitions.ts';
 import { Seconds } from '../api/policy.ts';
-import type { FieldError } from '../api/problem.ts';
-import { ExactObject, Id, type Json, type JsonObject, JsonValue, Name, Usd, text } from '../api/values.ts';
+import { ExactObject, Id, type JsonObject, JsonValue, Name, Usd, text } from '../api/values.ts';
 import type { Prepared } from '../core/actions/new-action.ts';
 import { DEFAULT_CLAIM_SECONDS, type ToolCode } from '../core/actions/tools.ts';
 import { digest } from '../core/hashing.ts';
 import { SECOND_MS } from '../core/time.ts';
-import { UNKNOWN_FIELD, fieldErrors, fieldName, own } from '../core/validation.ts';
+import { fieldErrors } from '../core/validation.ts';
 import { TIMED_OUT, within } from './patience.ts';
+import type { Offer, RunnableTool } from './runnable-tool.ts';
 import { overTheWire } from './services.ts';
+import { type Shape, unknownFields } from './unknown-fields.ts';
 
 const Reason = text(500);
 const billed = { usd: Usd.optional(), providerRequestId: Id.optional() };
@@ -27,30 +28,7 @@ const Description = z.object({
   resources: z.array(Id).max(100).optional(),
 });
 
-type Shape = z.core.JSONSchema.BaseSchema;
-
-const branchesOf = (shape: Shape): Shape[] => [
-  shape,
-  ...[shape.anyOf, shape.oneOf, shape.allOf].flatMap((list) => list?.flatMap(branchesOf) ?? []),
-];
-
-/** Zod drops the unknown fields of a nested object without a word, where they must be refused. */
-function unknownFields(shapes: unknown[], value: Json | undefined, path: string[]): FieldError[] {
-  if (typeof value !== 'object' || value === null) return [];
-  const branches = (shapes as Shape[]).flatMap(branchesOf);
-  return Object.entries(value).flatMap(([key, child]) => {
-    const listed = branches.flatMap(
-      (shape) =>
-        (Array.isArray(value) ? shape.items : (own(shape.properties, key) ?? shape.additionalProperties)) || [],
-    );
-    const isUnknown = listed.length === 0 && !Array.isArray(value) && branches.some(({ properties }) => properties);
-    return isUnknown
-      ? { field: fieldName([...path, key]), message: UNKNOWN_FIELD }
-      : unknownFields(listed, child, [...path, key]);
-  });
-}
-
-export class HostedTool {
+export class HostedTool implements RunnableTool {
   readonly name: string;
   readonly code: ToolCode;
   readonly timeoutMs: number;
@@ -79,22 +57,28 @@ export class HostedTool {
     };
   }
 
+  get offer(): Offer {
+    const definition = { description: this.#definition.description, inputSchema: this.#shape as JsonObject };
+    return { name: this.name, code: this.code, definition };
+  }
+
   /** Parses the arguments, this once: the result is what is stored, shown and executed. */
   async prepare(given: JsonObject, context: ToolContext): Promise<Prepared> {
     const { code } = this;
     const parsed = await this.#schema.safeParseAsync(given);
     if (!parsed.success) return { code, arguments: given, errors: fieldErrors(parsed.error, ['arguments']) };
-    const errors = unknownFields([this.#shape], given, ['arguments']);
+    const errors = unknownFields(this.#shape, given);
     if (errors.length > 0) return { code, arguments: given, errors };
     const args = overTheWire(parsed.data);
-    const ineligible = await this.check(args, context);
+    const { ineligible } = await this.recheck(args, context);
     if (ineligible !== undefined) return { code, arguments: args, ineligible };
     const described = await this.#inTime(this.#definition.describe?.(overTheWire(args), context));
     return { code, arguments: args, ...Description.parse(overTheWire(described ?? {})) };
   }
 
-  async check(args: JsonObject, context: ToolContext): Promise<string | undefined> {
-    return Reason.optional().parse(await this.#inTime(this.#definition.check?.(overTheWire(args), context)));
+  async recheck(args: JsonObject, context: ToolContext): Promise<Pick<Prepared, 'code' | 'ineligible'>> {
+    const found = await this.#inTime(this.#definition.check?.(overTheWire(args), context));
+    return { code: this.code, ineligible: Reason.optional().parse(found) };
   }
 
   async execute(args: JsonObject, context: AttemptContext): Promise<ToolOutcome> {

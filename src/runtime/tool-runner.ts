@@ -1,5 +1,6 @@
 // Executes and reconciles the tools that run in Bursar, through the same claim and outcome as any backend.
-import type { AttemptContext, ToolContext, ToolDefinition, ToolOutcome } from '../api/definitions.ts';
+import type { Action, Claim } from '../api/actions.ts';
+import type { AttemptContext, Definitions, ToolContext } from '../api/definitions.ts';
 import type { JsonObject } from '../api/values.ts';
 import { argumentsOf, providerKey } from '../core/actions/proposal.ts';
 import { findEditable } from '../core/actions/edit.ts';
@@ -15,13 +16,20 @@ import { unavailable } from '../store/writer.ts';
 import { HostedTool } from './hosted-tool.ts';
 import { TIMED_OUT, insist, within } from './patience.ts';
 import { viewAs } from './reads.ts';
+import type { Attempted, Offer, RunnableTool } from './runnable-tool.ts';
 import { type Services, asSystem } from './services.ts';
+import { checkServers } from './upstream/settings.ts';
+import { Upstream, UpstreamDown } from './upstream/upstream.ts';
 
-interface Work {
-  tool: HostedTool;
+interface Attempt {
+  tool: RunnableTool;
+  action: Pick<ActionRecord, 'tenant_id' | 'id' | 'tool'>;
+  context: ToolContext;
+}
+
+interface Work extends Attempt {
   action: ActionRecord;
   args: JsonObject;
-  context: ToolContext;
 }
 
 const contextOf = ({ tenant_id: tenant, id, agent, user_id: user, labels }: RunRecord): ToolContext => ({
@@ -29,7 +37,7 @@ const contextOf = ({ tenant_id: tenant, id, agent, user_id: user, labels }: RunR
   run: { id, agent, user, labels },
 });
 
-const attemptContext = ({ tool, action, context }: Work): AttemptContext => ({
+const attemptContext = ({ tool, action, context }: Attempt): AttemptContext => ({
   ...context,
   actionId: action.id,
   providerKey: providerKey(action.id),
@@ -39,23 +47,46 @@ const attemptContext = ({ tool, action, context }: Work): AttemptContext => ({
 export class ToolRunner {
   readonly #services: Services;
   readonly #tools = new Map<string, HostedTool>();
+  readonly #upstreams: Upstream[];
 
-  constructor(services: Services, definitions: ToolDefinition[]) {
+  constructor(services: Services, { tools = [], mcpServers = {} }: Definitions) {
     this.#services = services;
-    for (const definition of definitions) {
-      if (this.#tools.has(definition.name)) throw new Error(`Two tools are named "${definition.name}".`);
-      this.#tools.set(definition.name, new HostedTool(definition));
+    this.#upstreams = checkServers(mcpServers).map(([name, server]) => new Upstream(name, server, services.log));
+    for (const definition of tools) {
+      const tool = new HostedTool(definition);
+      if (this.#tools.has(tool.name)) throw new Error(`Two tools are named "${tool.name}".`);
+      if (this.upstreamOf(tool.name)) throw new Error(`The name "${tool.name}" belongs to one of mcpServers.`);
+      this.#tools.set(tool.name, tool);
     }
   }
 
+  upstreamOf(name: string): Upstream | undefined {
+    return this.#upstreams.find((upstream) => upstream.owns(name));
+  }
+
+  find(name: string): RunnableTool | undefined {
+    return this.#tools.get(name) ?? this.upstreamOf(name)?.tool(name);
+  }
+
   codeOf(name: string | undefined): ToolCode | undefined {
-    return name === undefined ? undefined : this.#tools.get(name)?.code;
+    return name === undefined ? undefined : this.find(name)?.code;
+  }
+
+  /** Asks only the MCP servers that could have one of the `wanted` tools. */
+  async offers(wanted: string[]): Promise<Offer[]> {
+    const asked = this.#upstreams.filter((upstream) => wanted.some((name) => upstream.owns(name)));
+    const offered = await Promise.all(asked.map((upstream) => upstream.offers()));
+    return [...[...this.#tools.values()].map(({ offer }) => offer), ...offered.flat()];
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.#upstreams.map((upstream) => upstream.close()));
   }
 
   /** Undefined for a tool that runs in the caller's backend. */
   async prepareProposal(command: Command<'propose'>): Promise<Refusable<Prepared | undefined>> {
     const { input } = command;
-    const tool = this.#tools.get(input.tool);
+    const tool = this.find(input.tool);
     if (!tool) return undefined;
     // The tool's code runs only for a call that has been shown to be allowed. The command records any denial.
     const found = await viewAs(this.#services.storage, command, RULES.propose.by, (draft, principal) =>
@@ -64,7 +95,7 @@ export class ToolRunner {
     const ineligible = isRefusal(found) ? found.problem.detail : input.ineligible;
     if (isRefusal(found) || ineligible !== undefined)
       return { code: tool.code, arguments: input.arguments, ineligible };
-    return this.#prepare(tool, input.arguments, found.run);
+    return this.prepare(tool, input.arguments, found.run);
   }
 
   async prepareEdit(command: Command<'editAction'>): Promise<Refusable<Prepared | undefined>> {
@@ -72,14 +103,15 @@ export class ToolRunner {
     const found = await viewAs(this.#services.storage, command, RULES.editAction.by, (draft, principal) =>
       findEditable(draft, input, principal, this.codeOf(draft.find('actions', input.action_id)?.tool)),
     );
-    const tool = isRefusal(found) ? undefined : this.#tools.get(found.tool.name);
-    return tool && !isRefusal(found) ? this.#prepare(tool, input.arguments, found.run) : undefined;
+    const tool = isRefusal(found) ? undefined : this.find(found.tool.name);
+    return tool && !isRefusal(found) ? this.prepare(tool, input.arguments, found.run) : undefined;
   }
 
-  async #prepare(tool: HostedTool, given: JsonObject, run: RunRecord): Promise<Refusable<Prepared>> {
+  async prepare(tool: RunnableTool, given: JsonObject, run: RunRecord): Promise<Refusable<Prepared>> {
     try {
       return await tool.prepare(given, contextOf(run));
     } catch (error) {
+      if (error instanceof UpstreamDown) return unavailable(error.message);
       this.#services.reportThrown(error, { tool: tool.name, run_id: run.id });
       return unavailable(`The tool "${tool.name}" could not check this call.`);
     }
@@ -88,6 +120,12 @@ export class ToolRunner {
   async execute(tenantId: string, actionId: string): Promise<void> {
     const work = await this.#load(tenantId, actionId);
     if (work?.action.state === 'approved') await this.#attempt(work);
+  }
+
+  /** For an action that was claimed as it was proposed. */
+  executeClaimed(tool: RunnableTool, run: RunRecord, id: string, claim: Claim): Promise<Refusable<Action>> {
+    const action = { tenant_id: run.tenant_id, id, tool: tool.name };
+    return this.#carryOut({ tool, action, context: contextOf(run) }, claim);
   }
 
   async reconcile(tenantId: string, actionId: string): Promise<void> {
@@ -108,7 +146,7 @@ export class ToolRunner {
     return read(this.#services.storage, tenantId, [{ table: 'actions', id: actionId }], (snapshot) =>
       snapshot.view((draft) => {
         const action = draft.get('actions', actionId);
-        const tool = this.#tools.get(action.tool);
+        const tool = this.find(action.tool);
         if (!tool) {
           this.#services.log.warn({ tool: action.tool }, "this worker's config lacks a tool that has work waiting");
           return undefined;
@@ -120,40 +158,39 @@ export class ToolRunner {
   }
 
   /** Undefined if the tool's code throws. */
-  #guard<Value>({ action }: Work, call: Promise<Value>): Promise<Value | undefined> {
+  #guard<Value>({ action }: Attempt, call: Promise<Value>): Promise<Value | undefined> {
     return call.catch((error: unknown) => {
-      this.#services.reportThrown(error, { tool: action.tool, action_id: action.id });
+      if (!(error instanceof UpstreamDown))
+        this.#services.reportThrown(error, { tool: action.tool, action_id: action.id });
       return undefined;
     });
   }
 
   async #attempt(work: Work): Promise<void> {
     const { tool, action, args, context } = work;
-    const checking = tool.check(args, context).then((ineligible) => ({ ineligible }));
-    const checked = await this.#guard(work, checking);
+    const checked = await this.#guard(work, tool.recheck(args, context));
     if (!checked) return;
-    const claiming = { action_id: action.id, after_attempt: action.attempt, code: tool.code, ...checked };
+    const claiming = { action_id: action.id, after_attempt: action.attempt, ...checked };
     const claim = await asSystem(this.#services, action.tenant_id, 'claim', claiming);
-    if (isRefusal(claim)) return;
-
-    const executing = this.#guard(work, tool.execute(claim.arguments, attemptContext(work)));
-    const outcome = await within(tool.timeoutMs, executing);
-    if (outcome !== TIMED_OUT) {
-      await this.#report(
-        action,
-        claim.attempt,
-        outcome ?? { outcome: 'unknown', reason: 'The call ended without an answer.' },
-      );
-      return;
-    }
-    await this.#report(action, claim.attempt, { outcome: 'unknown', reason: 'The call timed out.' });
-    // Slow is not dead: a late answer still counts.
-    executing
-      .then((late) => late && this.#report(action, claim.attempt, late))
-      .catch((error: unknown) => this.#services.log.error({ err: error }, 'a late outcome was not recorded'));
+    if (!isRefusal(claim)) await this.#carryOut(work, claim);
   }
 
-  async #report(action: ActionRecord, attempt: number, outcome: ToolOutcome): Promise<void> {
+  async #carryOut(work: Attempt, claim: Claim): Promise<Refusable<Action>> {
+    const { tool, action } = work;
+    const report = (outcome: Attempted): Promise<Refusable<Action>> => this.#report(action, claim.attempt, outcome);
+    const executing = this.#guard(work, tool.execute(claim.arguments, attemptContext(work)));
+    const outcome = await within(tool.timeoutMs, executing);
+    if (outcome !== TIMED_OUT)
+      return report(outcome ?? { outcome: 'unknown', reason: 'The call ended without an answer.' });
+    const reported = await report({ outcome: 'unknown', reason: 'The call timed out.' });
+    // Slow is not dead: a late answer still counts.
+    executing
+      .then((late) => late && report(late))
+      .catch((error: unknown) => this.#services.log.error({ err: error }, 'a late outcome was not recorded'));
+    return reported;
+  }
+
+  async #report(action: Attempt['action'], attempt: number, outcome: Attempted): Promise<Refusable<Action>> {
     const provider_request_id = 'providerRequestId' in outcome ? outcome.providerRequestId : undefined;
     const report = { ...outcome, action_id: action.id, attempt, provider_request_id };
     const { log, stopped } = this.#services;
@@ -164,5 +201,6 @@ export class ToolRunner {
       const reason = 'reason' in outcome ? outcome.reason : undefined;
       log.warn({ ...about, reason, code }, code ? 'an outcome was not recorded' : 'an action failed');
     }
+    return reported;
   }
 }

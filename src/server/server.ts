@@ -7,6 +7,7 @@ import { acceptBodies } from './bodies.ts';
 import { consoleRoutes } from './console.ts';
 import { CYCLES_PREFIX, cyclesRoutes, sendCyclesError } from './cycles.ts';
 import { type Gateway, type Upstreams, createGateway } from './gateway/index.ts';
+import { mcpRoutes } from './mcp/routes.ts';
 import { MAX_BODY_BYTES, problemFor, sendProblem } from './replies.ts';
 import type { OidcSettings } from './sign-in/oidc.ts';
 import { signInRoutes } from './sign-in/routes.ts';
@@ -79,6 +80,7 @@ export async function createServer(
   );
   cyclesRoutes(app, dispatcher);
   gatewayRoutes(app, createGateway(internals, options.upstreams ?? {}));
+  mcpRoutes(app, internals);
   // Each in a scope of its own, so that neither's hooks run for another's requests.
   await app.register((api) => apiRoutes(api, internals, options), { prefix: API_PREFIX });
   await app.register(async (pages) => {

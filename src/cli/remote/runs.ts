@@ -3,7 +3,7 @@ import type { Run, RunStatus, Unit } from '../../api/types.ts';
 import type { Quantity } from '../../api/values.ts';
 import { formatUsd, formatQuantity } from '../../format/money.ts';
 import { ACTION_COLUMNS } from './approvals.ts';
-import { limitFlag } from './flags.ts';
+import { limitFlag, list, wholeNumber } from './flags.ts';
 import { collect } from '../../client/pages.ts';
 import { newest } from './pages.ts';
 import { type Session, remote } from './session.ts';
@@ -78,7 +78,31 @@ async function cancelRun(session: Session, run_id: string): Promise<void> {
   await session.print(run, inline(`The status of ${run_id} is now ${run.status}.`));
 }
 
+interface StartFlags {
+  user?: string;
+  tools?: string[];
+  usd?: string;
+  toolCalls?: number;
+  activeSeconds?: number;
+}
+
+async function startRun(session: Session, agent: string, flags: StartFlags): Promise<void> {
+  const { user, tools, usd, toolCalls: tool_calls, activeSeconds: active_seconds } = flags;
+  const { bursar } = await session.inTenant();
+  const run = await bursar.startRun({ agent, user, tools, limits: { usd, tool_calls, active_seconds } });
+  await session.print(run, inline(run.token));
+}
+
 export function addRunCommands(runs: Command): void {
+  runs
+    .command('start <agent>')
+    .description('start a run and print its token, for the gateways')
+    .option('--user <id>', 'the member whom it acts for')
+    .option('--tools <names>', 'the only tools that it may use', list)
+    .option('--usd <dollars>', 'the most that it may spend')
+    .option('--tool-calls <count>', 'the most tool calls that it may make', wholeNumber)
+    .option('--active-seconds <count>', 'how long it may be active', wholeNumber)
+    .action(remote(startRun));
   runs
     .command('list')
     .description('list runs, newest first')

@@ -14,7 +14,7 @@ import { emitAction, saveAction } from './transitions.ts';
 
 export const MAX_WAITING_ACTIONS = 1000;
 
-type Propose = Input<'propose'> & { prepared?: Prepared };
+type Propose = Omit<Input<'propose'>, 'idempotency_key'> & { prepared?: Prepared };
 type Answer = Output<'propose'>;
 
 const BACKEND_FIELDS = ['resources', 'facts', 'ineligible'] as const;

@@ -10,7 +10,7 @@ import { digest } from '../hashing.ts';
 import { argumentErrors } from '../json-schema.ts';
 import { DEFAULT_APPROVAL_SECONDS, currentPolicy } from '../policy.ts';
 import type { ActionRecord, RunRecord } from '../records.ts';
-import { type Refusable, refuse } from '../refusal.ts';
+import { type Refusable, isRefusal, refuse } from '../refusal.ts';
 import { SECOND_MS } from '../time.ts';
 import { own } from '../validation.ts';
 
@@ -84,11 +84,17 @@ function combine(name: string, entry: ToolPolicy, code: ToolCode | undefined): T
 // Hashing a definition on every call would be most of the call's cost.
 const tools = new WeakMap<ToolPolicy, { code: ToolCode | undefined; tool: Tool }>();
 
-export function resolveTool(draft: Draft, run: RunRecord, name: string, code: ToolCode | undefined): Refusable<Tool> {
+export function permittedEntry(draft: Draft, run: RunRecord, name: string): Refusable<ToolPolicy> {
   const entry = own(currentPolicy(draft).tools, name);
   if (!entry) return refuse('tool_not_allowed', `The tool "${name}" is not listed in policy.`);
   if (entry.decision === 'deny') return refuse('tool_not_allowed', `Policy denies the tool "${name}".`);
   if (run.tools && !run.tools.includes(name)) return refuse('tool_not_allowed', `This run may not use "${name}".`);
+  return entry;
+}
+
+export function resolveTool(draft: Draft, run: RunRecord, name: string, code: ToolCode | undefined): Refusable<Tool> {
+  const entry = permittedEntry(draft, run, name);
+  if (isRefusal(entry)) return entry;
   if (code && entry.stage && entry.stage !== code.stage) {
     return refuse('stage_mismatch', `Policy wants "${name}" to be ${entry.stage}, but its code is ${code.stage}.`);
   }
