@@ -127,6 +127,16 @@ describe('bursar run', () => {
     expect(stderr).toMatch(/cannot open its database in .*ENOTDIR.*\nbursar: No call can pass.\n$/);
   });
 
+  test('sends nothing for a program that gave up while the database opened, and says so', async () => {
+    const source = `import http from 'node:http';
+      const headers = { authorization: 'Bearer ' + process.env.OPENAI_API_KEY };
+      http.request(process.env.OPENAI_BASE_URL + '/chat/completions', { method: 'POST', headers })
+        .end('{"model":"gpt-4.1","messages":[]}', () => process.exit(5));`;
+    const { code, stderr } = await run('--usd 1', node(source)).ended;
+    expect([code, openai.requests]).toEqual([5, []]);
+    expect(stderr).toMatch(/^bursar: No call was sent: the program ended while the database was opening.*\n$/);
+  });
+
   test('passes on input, hides the keys, and exits before the database is made if no call came', async () => {
     const fresh = scratchFolder();
     const started = run('--usd 1', ['sh', '-c', 'cat; env'], { BURSAR_DATA_DIR: fresh, COPY: OPENAI_KEY });

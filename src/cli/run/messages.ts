@@ -4,6 +4,8 @@ import type { LocalPlan } from '../../runtime/models-only.ts';
 import type { Upstreams } from '../../server/gateway/index.ts';
 import type { Bill } from './bill.ts';
 
+export const LOOPBACK = '127.0.0.1';
+
 export interface MeterSettings {
   plan: LocalPlan;
   upstreams: Upstreams;
@@ -13,11 +15,10 @@ export interface MeterSettings {
   token: string;
 }
 
-export type ToMeter = { type: 'serve' } | { type: 'finish'; succeeded: boolean } | { type: 'hurry' };
+export type ToMeter = { type: 'finish'; succeeded: boolean } | { type: 'hurry' };
 
 export type FromMeter =
-  | { type: 'listening'; url: string }
-  | { type: 'opened' }
+  | { type: 'listening'; port: number }
   | { type: 'failed'; reason: string }
   | { type: 'waiting' }
   | { type: 'bill'; bill: Bill };
