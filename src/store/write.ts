@@ -36,18 +36,25 @@ const SPECS: TableSpec[] = [
   ...TABLE_NAMES.map((table) => TABLES[table]),
 ];
 
+// A tool's result can be megabytes, and PostgreSQL parses JSON slowly. So ciphertexts travel beside their rows.
+const PAYLOAD_ROWS = `
+  select tenant_id, id, key_id, ciphertext, created_at_ms from rows from (
+    json_populate_recordset(null::bursar.payloads, payloads_rows::json), string_to_table(ciphertexts, ',')
+  ) as given (tenant_id, id, key_id, sealed, created_at_ms, ciphertext)`;
+
 function upsert({ name, mutable }: TableSpec): string {
   const changes = mutable.map((column) => `${column} = excluded.${column}`).join(', ');
+  const rows = `select * from json_populate_recordset(null::bursar.${name}, ${name}_rows::json)`;
   return `
     if ${name}_rows is not null then
-      insert into bursar.${name} select * from json_populate_recordset(null::bursar.${name}, ${name}_rows::json)
+      insert into bursar.${name} ${name === 'payloads' ? PAYLOAD_ROWS : rows}
       ${changes && `on conflict on constraint ${name}_pkey do update set ${changes}`};
     end if;`;
 }
 
 // A function, because PostgreSQL keeps its plans, and prepared statements do not survive a transaction pooler.
 // An answer means "on disk" even where the server's default says otherwise.
-const DEFINITION = `(seen json, assumed_now_ms bigint, assumed_platform text, ${SPECS.map(({ name }) => `${name}_rows text`).join(', ')})
+const DEFINITION = `(seen json, assumed_now_ms bigint, assumed_platform text, ciphertexts text, ${SPECS.map(({ name }) => `${name}_rows text`).join(', ')})
   returns boolean language plpgsql set role = bursar_writer set enable_seqscan = off set jit = off
   set plan_cache_mode = force_generic_plan as $$
   begin
@@ -69,7 +76,7 @@ const DEFINITION = `(seen json, assumed_now_ms bigint, assumed_platform text, ${
 
 // Named after its text, so that each version of Bursar finds its own during an upgrade.
 const FUNCTION = `bursar.write_${sha256(DEFINITION).slice(0, 12)}`;
-const CALL = `select ${FUNCTION}(${Array.from({ length: SPECS.length + 3 }, (_, index) => `$${index + 1}`).join()}) as written`;
+const CALL = `select ${FUNCTION}(${Array.from({ length: SPECS.length + 4 }, (_, index) => `$${index + 1}`).join()}) as written`;
 
 export function installWriteFunction(database: Database): Promise<void> {
   return database.connect(async (sql) => {
@@ -88,10 +95,12 @@ export function installWriteFunction(database: Database): Promise<void> {
 const toParameter = (rows: object[] | undefined): string | null => (rows?.length ? JSON.stringify(rows) : null);
 
 export function encode({ seen, assumed, tenants, events, records }: Writes, vault: Vault): unknown[] {
+  const payloads = records.get('payloads')?.map((row) => vault.seal(row as PayloadRecord)) ?? [];
+  const ciphertexts = payloads.map(({ sealed }) => sealed).join();
   const rowsOf = (table: Table): object[] | undefined =>
-    table === 'payloads' ? records.get(table)?.map((row) => vault.seal(row as PayloadRecord)) : records.get(table);
+    table === 'payloads' ? payloads.map((row) => ({ ...row, sealed: undefined })) : records.get(table);
   const tables = [tenants, events, ...TABLE_NAMES.map(rowsOf)].map(toParameter);
-  return [JSON.stringify(seen), assumed.nowMs ?? null, assumed.platformRevision ?? null, ...tables];
+  return [JSON.stringify(seen), assumed.nowMs ?? null, assumed.platformRevision ?? null, ciphertexts, ...tables];
 }
 
 /** False, having written nothing, if a tenant is locked or was written by someone else, or an assumption was wrong. */

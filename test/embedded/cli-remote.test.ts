@@ -348,3 +348,11 @@ test('notifications are set, tested and logged', async () => {
   expect(await cliOf().json('notifications list --default')).toMatchObject([{ to: ['ops@example.com'] }]);
   expect(await cliOf().json('notifications delete ops --default')).toEqual({ name: 'ops' });
 });
+
+test('runs start prints only the token of a run with the limits named', async () => {
+  const tenant = await bursar.tenant();
+  const { stdout } = await cliOf(tenant, 'service')('runs start notes --tools refund --tool-calls 200');
+  const [{ id }] = (await tenant.service.listRuns()).items;
+  const run = await bursar.as(stdout.trim()).getRun({ run_id: id });
+  expect(run).toMatchObject({ agent: 'notes', tools: ['refund'], limits: { tool_calls: 200, usd: '0.25' } });
+});
