@@ -9,7 +9,7 @@ const TOKENS_PER_VALUE = 3;
 const STORED_ITEM_TOKENS = 2000;
 /** Merging takes quadratic time in an unbroken run of letters, and a cut only ever adds tokens. */
 const PIECE_LENGTH = 2000;
-const PIECES_BETWEEN_PAUSES = 16;
+const PIECES_BETWEEN_PAUSES = 4;
 
 export interface ModelInput {
   model: string;
@@ -18,6 +18,8 @@ export interface ModelInput {
   images?: number;
   /** Earlier reasoning and hosted tool calls, which the provider keeps and adds again. */
   storedItems?: number;
+  /** What the provider adds from earlier responses whose size is known. */
+  storedTokens?: number;
 }
 
 function stringsIn(value: unknown, found: string[] = []): string[] {
@@ -48,21 +50,27 @@ function utf8Length(text: string): number {
   return bytes;
 }
 
-const besideText = ({ model, images = 0, storedItems = 0 }: ModelInput): number =>
-  PROVIDER_OVERHEAD_TOKENS + images * traitsOf(model).imageTokens + storedItems * STORED_ITEM_TOKENS;
+const besideText = ({ model, images = 0, storedItems = 0, storedTokens = 0 }: ModelInput): number =>
+  PROVIDER_OVERHEAD_TOKENS + images * traitsOf(model).imageTokens + storedItems * STORED_ITEM_TOKENS + storedTokens;
 
 /** A byte-level tokenizer never makes more tokens than the text has bytes. For prose that is five times too many. */
 export const boundTokens = (input: ModelInput): number =>
   stringsIn(input.text).reduce((sum, text) => sum + utf8Length(text) + TOKENS_PER_VALUE, besideText(input));
 
-/** Much closer than `boundTokens`, and much slower, so it is for when that bound does not fit. */
-export async function countTokens(input: ModelInput): Promise<number> {
-  const { countTokens: count } = await import('gpt-tokenizer/encoding/o200k_base');
+/** Much closer than `boundTokens`, and much slower, so it gives up with Infinity once it is past `mostTokens`. */
+export async function countTokens(input: ModelInput, mostTokens: number): Promise<number> {
+  const { countTokens: count, clearMergeCache } = await import('gpt-tokenizer/encoding/o200k_base');
   const text = stringsIn(input.text).join('":"');
   let tokens = 0;
   for (let piece = 0; piece * PIECE_LENGTH < text.length; piece += 1) {
+    if (tokens > mostTokens) {
+      tokens = Infinity;
+      break;
+    }
     tokens += count(text.slice(piece * PIECE_LENGTH, (piece + 1) * PIECE_LENGTH), { disallowedSpecial: new Set() });
     if ((piece + 1) % PIECES_BETWEEN_PAUSES === 0) await new Promise((resolve) => setTimeout(resolve));
   }
+  // Its keys are slices of the text, and would keep all of it in memory.
+  clearMergeCache();
   return Math.ceil(tokens * traitsOf(input.model).tokenMargin) + besideText(input);
 }

@@ -2,7 +2,7 @@
 import { capsAllow } from '../api/caps.ts';
 import { type Reserved, type Spending, abandon, reserve, settle } from '../client/hold.ts';
 import { type Bursar, BursarError, type Usage } from '../client/index.ts';
-import { problem } from '../api/problem.ts';
+import { type Problem, problem } from '../api/problem.ts';
 import { type ModelInput, asksForLongCache, boundTokens, countTokens } from './bounds.ts';
 import { traitsOf } from './models.ts';
 
@@ -13,7 +13,7 @@ const DEFAULT_HOSTED_CALLS = 5;
 /** Below this, counting would save less than the overhead that is reserved anyway. */
 const WORTH_COUNTING_TOKENS = 4000;
 /** Statuses with which a provider turns a request away before doing any work. */
-const REFUSED_UNBILLED = [400, 401, 402, 403, 404, 413, 422, 429];
+const REFUSED_UNBILLED = [301, 307, 308, 400, 401, 402, 403, 404, 405, 413, 415, 422, 429];
 /** No connection was made, so nothing was sent. */
 const NEVER_CONNECTED = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'UND_ERR_CONNECT_TIMEOUT'];
 
@@ -133,6 +133,11 @@ function spendingOf(call: ModelCall): Spending & { input_tokens: number } {
   };
 }
 
+/** More input than the budget that refused can pay for, even if output costs ten times as much and tiers four. */
+function unaffordableTokens({ remaining, requested }: Problem, asked: Spending & { input_tokens: number }): number {
+  return (4 * (asked.input_tokens + 10 * (asked.max_output_tokens ?? 0)) * Number(remaining)) / Number(requested);
+}
+
 /** One round trip, unless the input's size in bytes is what does not fit: then its tokens are counted. */
 export async function holdModelCall(bursar: Bursar, call: ModelCall): Promise<ModelHold> {
   const asked = spendingOf(call);
@@ -146,6 +151,7 @@ export async function holdModelCall(bursar: Bursar, call: ModelCall): Promise<Mo
   } catch (error) {
     const isTooBig = error instanceof BursarError && ['usd', 'tokens'].includes(error.problem.unit ?? '');
     if (!isTooBig) throw error;
-    return hold({ ...asked, input_tokens: Math.min(asked.input_tokens, await countTokens(call)) });
+    const counted = await countTokens(call, unaffordableTokens(error.problem, asked));
+    return hold({ ...asked, input_tokens: Math.min(asked.input_tokens, counted) });
   }
 }

@@ -1,6 +1,8 @@
 // The official clients, through the gateway, to mocks of their providers on loopback.
 import { once, EventEmitter } from 'node:events';
 import Anthropic from '@anthropic-ai/sdk';
+import { createOpenAI } from '@ai-sdk/openai';
+import { generateText } from 'ai';
 import OpenAI from 'openai';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { startBursar } from '../helpers/bursar.ts';
@@ -153,6 +155,50 @@ suite('the model gateway', () => {
     gpt.replies.push({ body: chunk }, { body: `${chunk}data: [DONE]\r\n\r\n` });
     for (let call = 0; call < 2; call++) await all(openai.chat.completions.create({ ...ASK, stream: true }));
     expect(await costs()).toEqual(['unknown', '0.0015']);
+  });
+
+  test('early figures in a stream that stops are not taken for the bill', async () => {
+    const { openai, anthropic, costs } = await start();
+    const stream = (...events) => ({ body: events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join('') });
+    const usage = { input_tokens: 0, output_tokens: 0 };
+    gpt.replies.push(
+      stream({ choices: [], usage }),
+      stream({ response: { status: 'in_progress', output: [], usage } }),
+    );
+    claude.replies.push(
+      stream(
+        { type: 'message_start', message: { usage } },
+        { type: 'content_block_start', content_block: { input: { usage } } },
+      ),
+    );
+    await all(openai.chat.completions.create({ ...ASK, stream: true }));
+    await all(openai.responses.create({ ...ASK_RESPONSE, stream: true }));
+    await all(anthropic.messages.create({ ...ASK_CLAUDE, stream: true }));
+    expect(await costs()).toEqual(['unknown', 'unknown', 'unknown']);
+  });
+
+  test('a second turn that points to the first holds its size, not the window', async () => {
+    const { openai, holds, run } = await start();
+    const model = createOpenAI({ apiKey: run.token, baseURL: openai.baseURL })('gpt-5');
+    gpt.replies.push(says('Hi.', tokens(20_000, 9000)), says('Hi.'), says('Hi.'), says('Hi.'));
+    const { response } = await generateText({ model, messages: ASK.messages });
+    await generateText({ model, messages: [...response.messages, ...ASK.messages], maxOutputTokens: 16 });
+    expect(gpt.requests[1].input[0].type).toBe('item_reference');
+    const ask = { model: 'gpt-5', input: 'More.', max_output_tokens: 16 };
+    await openai.responses.create({ ...ask, previous_response_id: response.id });
+    await openai.responses.create({ ...ask, input: [{ type: 'reasoning', id: gpt.requests[1].input[0].id }] });
+    expect((await holds()).slice(1).map(({ estimate }) => estimate.tokens)).toEqual(
+      [10_200, 30_200, 10_200].map((count) => expect.closeTo(count, -3)),
+    );
+    expect((await failure(openai.responses.create({ ...ask, previous_response_id: 'resp_other' }))).status).toBe(402);
+  });
+
+  test('text that cannot fit is refused without being counted to its end, whatever it calls itself', async () => {
+    const { openai } = await start();
+    const messages = [{ role: 'user', type: 'image_url', content: '"[a, '.repeat(2e6) }];
+    const { error } = await failure(openai.chat.completions.create({ model: 'gpt-4o', messages }));
+    // Its 10 million bytes at the cache's rate: a finished count would ask for less.
+    expect(Number(error.bursar.requested)).toBeCloseTo(12.5, 1);
   });
 
   test('400 kB of code is admitted with $0.25 left, by counting its tokens', async () => {
@@ -314,6 +360,8 @@ suite('the model gateway', () => {
       ['POST /images/generations', openai.images.generate({ prompt: 'A cat.' })],
       ['GET /responses/resp_1', openai.responses.retrieve('resp_1')],
       ['not valid JSON', openai.post('/responses', { body: '{', headers: { 'content-type': 'application/json' } })],
+      ['nested', respond({ metadata: JSON.parse('['.repeat(300) + ']'.repeat(300)), instructions: '\\' })],
+      ['values', respond({ input: Array(500_000).fill(0) })],
       ['larger than', respond({ input: 'a'.repeat(65 * 1024 * 1024) })],
     ];
     const errors = await Promise.all(cases.map(([, call]) => failure(call)));
@@ -326,15 +374,16 @@ suite('the model gateway', () => {
   test("a provider's errors pass on without its key, and only a refusal frees the hold", async () => {
     const { openai, costs } = await start();
     const body = { error: { message: `About ${KEY}.` } };
-    gpt.replies.push(...[429, 500, 401].map((status) => ({ status, body })));
+    gpt.replies.push(...[429, 500, 401, 308].map((status) => ({ status, body })));
     const errors = [];
-    for (let call = 0; call < 3; call++) errors.push((await failure(openai.chat.completions.create(ASK))).message);
+    for (let call = 0; call < 4; call++) errors.push((await failure(openai.chat.completions.create(ASK))).message);
     expect(errors).toEqual([
       '429 About [key].',
       '500 About [key].',
       '403 The provider does not accept the key that Bursar holds for it.',
+      expect.stringMatching(/^503 .*redirects/),
     ]);
-    expect(await costs()).toEqual(['released', 'unknown', 'released']);
+    expect(await costs()).toEqual(['released', 'unknown', 'released', 'released']);
   });
 
   test('only the token of an open run is a key', async () => {

@@ -71,7 +71,9 @@ export const chat: Format = (given) => {
       if (answer === DONE) return counted;
       const { usage, service_tier, choices: answered = [] } = answer;
       counted = usage ? readOpenAiUsage(usage, service_tier ?? undefined) : undefined;
-      return !stream || answered.every((choice) => choice.finish_reason) ? counted : undefined;
+      // A chunk without choices may also come first, before anything is written.
+      const isLast = Boolean(counted?.output_tokens) && answered.every((choice) => choice.finish_reason);
+      return !stream || isLast ? counted : undefined;
     },
     // It has no choices, which breaks a program that reads the first of every chunk.
     hides: stream && !stream_options?.include_usage ? (event: Answer) => event.choices?.length === 0 : undefined,

@@ -47,12 +47,14 @@ export function bodyOf<Shape extends z.ZodRawShape>(
   };
 }
 
-/** Each list has types with spaces between. A part with no type is text. */
+/** Each list has types with spaces between. A part with no type is text, and so is a message that calls itself an image. */
 export function kindsOf(lists: Partial<Record<PartKind, string>>): (part: Part) => PartKind {
   const entries = Object.entries(lists).flatMap(([kind, types]) => types.split(/\s+/).map((type) => [type, kind]));
   const kinds = new Map(entries as [string, PartKind][]);
-  return ({ type }) =>
-    type ? (kinds.get(type) ?? cannotBound(`input of the type ${JSON.stringify(type)}`, 'input')) : 'text';
+  return ({ type, content }) => {
+    const kind = type ? (kinds.get(type) ?? cannotBound(`input of the type ${JSON.stringify(type)}`, 'input')) : 'text';
+    return kind === 'image' && content ? 'text' : kind;
+  };
 }
 
 /** A choice of tool is dropped with any tool, since it may name that one. Providers refuse an empty list. */

@@ -103,7 +103,7 @@ export const messages: Format = (given) => {
     read({ type, usage, message }: Event) {
       const stated = Object.entries(usage ?? message?.usage ?? {}).filter(([, value]) => value !== null);
       Object.assign(counts, Object.fromEntries(stated));
-      const whole = type === 'message_start' ? undefined : readAnthropicUsage(counts);
+      const whole = !body.stream || type === 'message_delta' ? readAnthropicUsage(counts) : undefined;
       return whole && { ...whole, hosted_tool_calls: whole.hosted_tool_calls ?? {} };
     },
   };

@@ -1,8 +1,9 @@
 // OpenAI's Responses.
 import { z } from 'zod';
-import { type Part, type PartKind, readContent } from '../content.ts';
+import { type Content, type Part, type PartKind, readContent } from '../content.ts';
 import { type OpenAiResponse, readOpenAiResponse } from '../openai.ts';
 import { Cap, type Format, Tools, bodyOf, cannotBound, kindsOf, offering } from './format.ts';
+import { type StoredSize, recall, remember } from './stored.ts';
 
 const check = bodyOf(
   {
@@ -29,6 +30,33 @@ const kindOfType = kindsOf({
 /** A reference may leave out its type. */
 const kindOf = (part: Part): PartKind => (!part.type && part.id && !part.role ? 'unseen' : kindOfType(part));
 
+/** What points to an earlier response counts as that response did, if its size is known. */
+function readInput(model: string, input: unknown, previousId: unknown): Content & { storedTokens: number } {
+  const previous = recall(model, previousId);
+  const recalled = new Set<StoredSize>(previous && [previous]);
+  const content = readContent(input, (part) => {
+    const kind = kindOf(part);
+    const isPointer =
+      (part.type ?? 'item_reference') === 'item_reference'
+        ? kind === 'unseen'
+        : kind === 'stored' && !part.encrypted_content;
+    const size = isPointer && recall(model, part.id);
+    if (size) recalled.add(size);
+    return size ? 'text' : kind;
+  });
+  return {
+    ...content,
+    hasUnseenInput: content.hasUnseenInput || (Boolean(previousId) && !previous),
+    storedTokens: [...recalled].reduce((sum, { tokens }) => sum + tokens, 0),
+  };
+}
+
+interface Answer extends OpenAiResponse {
+  id?: string;
+  status?: string;
+  output?: { type: string; id?: string }[];
+}
+
 const LOCAL = ['function', 'custom', 'namespace', 'computer', 'computer_use_preview', 'local_shell', 'apply_patch'];
 const HOSTED = /^(web_search|file_search|code_interpreter|image_generation|mcp|shell)(_|$)/;
 
@@ -44,14 +72,14 @@ function hostedKindOf({ type, environment, require_approval }: Record<string, un
 export const responses: Format = (given) => {
   const body = check(given);
   const { model, tools, instructions } = body;
-  const content = readContent(body.input, kindOf);
+  const content = readInput(model, body.input, body.previous_response_id);
   const hostedTools = tools?.flatMap((tool) => hostedKindOf(tool) ?? []) ?? [];
   return {
     call: {
       ...content,
       model,
       text: [content.text, { ...body, input: undefined }],
-      hasUnseenInput: content.hasUnseenInput || Boolean(body.previous_response_id) || Boolean(body.conversation),
+      hasUnseenInput: content.hasUnseenInput || Boolean(body.conversation),
       maxOutputTokens: body.max_output_tokens ?? undefined,
       hostedTools,
       maxHostedCalls: body.max_tool_calls ?? undefined,
@@ -70,7 +98,22 @@ export const responses: Format = (given) => {
         max_tool_calls: offered?.some(hostedKindOf) ? hold.maxHostedCalls : undefined,
       };
     },
-    read: (answer: OpenAiResponse & { response?: OpenAiResponse }) =>
-      readOpenAiResponse(answer.response ?? answer, hostedTools),
+    read(event: Answer & { response?: Answer }) {
+      const answer = event.response ?? event;
+      // Some servers give a response that has only begun a usage of zero.
+      const usage = ['queued', 'in_progress'].includes(answer.status ?? '')
+        ? undefined
+        : readOpenAiResponse(answer, hostedTools);
+      if (!usage) return undefined;
+      const allTokens = Math.max(usage.input_tokens, content.storedTokens) + usage.output_tokens;
+      remember(model, [answer.id], allTokens);
+      // What a hosted tool found was billed as input.
+      remember(
+        model,
+        answer.output?.map(({ id }) => id) ?? [],
+        hostedTools.length > 0 ? allTokens : usage.output_tokens,
+      );
+      return usage;
+    },
   };
 };

@@ -1,21 +1,18 @@
 // The model gateway: a provider's own API, with a run token for its key and a reservation before every call.
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import getRawBody from 'raw-body';
 import { BursarError, type Problem, problem } from '../../api/problem.ts';
 import { isRefusal } from '../../core/refusal.ts';
 import type { MeteredRequest } from '../../metering/formats/format.ts';
 import { MIN_OUTPUT_TOKENS, type ModelHold, holdModelCall } from '../../metering/model-call.ts';
 import type { GatewayAccess } from '../../runtime/gateway-access.ts';
 import { within } from '../../runtime/patience.ts';
-import { parseJson } from '../bodies.ts';
 import type { Internals } from '../internals.ts';
 import { bearerOf, headerOf, traceparentOf } from '../requests.ts';
+import { readBody } from './body.ts';
 import { PROVIDERS, type Provider, type ProviderName } from './providers.ts';
 import { relay } from './relay.ts';
 import { type Answer, Upstream, type UpstreamSettings } from './upstream.ts';
 
-/** Above both providers' own limits. */
-const MAX_BODY_BYTES = 64 * 1024 * 1024;
 const SETTLING_GRACE_MS = 25_000;
 const INTERNAL = problem('internal', 'Bursar failed on this request. The cause is in its log.');
 const ROUTE = /^\/gateway\/(openai|anthropic)\/v1(\/[^?]*)(\?.*)?$/;
@@ -49,18 +46,6 @@ function sendRefusal(response: ServerResponse, provider: Provider, refused: Prob
   response.end(JSON.stringify(provider.errorBody({ ...refused, status })));
 }
 
-async function readBody(request: IncomingMessage): Promise<unknown> {
-  try {
-    return parseJson(await getRawBody(request, { limit: MAX_BODY_BYTES, length: request.headers['content-length'] }));
-  } catch (error) {
-    const { statusCode, message } = error as { statusCode?: number; message: string };
-    if (statusCode !== 413) throw failure('invalid_request', message);
-    // Or the client may never read the refusal.
-    request.resume();
-    throw failure('too_large', `The body is larger than ${MAX_BODY_BYTES} bytes.`);
-  }
-}
-
 /** Undefined when the provider answered with an error, which has then been passed on. */
 async function ask(
   { request, response, upstream, target }: Exchange,
@@ -76,6 +61,8 @@ async function ask(
   const [text] = await Promise.all([answer.body.text().catch(() => ''), hold?.fail({ status })]);
   // Its own words would quote part of the key, and send the caller looking at the run token.
   if (status === 401) throw failure('forbidden', 'The provider does not accept the key that Bursar holds for it.');
+  if (status < 400)
+    throw failure('unavailable', `The provider's URL redirects (${status}). Give Bursar the final one.`);
   response.writeHead(status, headers).end(upstream.withoutKey(text));
   return undefined;
 }

@@ -42,6 +42,8 @@ export class Upstream {
       ...Object.fromEntries(passedOn.map((name) => [name, given[name]])),
       ...this.#provider.authorize(this.#settings.key),
       ...this.#settings.headers,
+      // Without this a server may compress, and the usage could not be read.
+      'accept-encoding': 'identity',
       'content-type': body && 'application/json',
     };
     const path = this.#url.pathname.replace(/\/$/, '') + pathPrefix + target;
