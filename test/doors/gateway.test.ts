@@ -180,13 +180,21 @@ suite('the model gateway', () => {
   test('a second turn that points to the first holds its size, not the window', async () => {
     const { openai, holds, run } = await start();
     const model = createOpenAI({ apiKey: run.token, baseURL: openai.baseURL })('gpt-5');
-    gpt.replies.push(says('Hi.', tokens(20_000, 9000)), says('Hi.'), says('Hi.'), says('Hi.'));
+    const output = [{ type: 'reasoning', id: 'rs_1', summary: [] }];
+    const body = {
+      id: 'resp_first',
+      created_at: 1,
+      model: 'gpt-5',
+      output,
+      usage: { input_tokens: 20_000, output_tokens: 9000 },
+    };
+    gpt.replies.push({ body }, says('Hi.'), says('Hi.'), says('Hi.'));
     const { response } = await generateText({ model, messages: ASK.messages });
     await generateText({ model, messages: [...response.messages, ...ASK.messages], maxOutputTokens: 16 });
     expect(gpt.requests[1].input[0].type).toBe('item_reference');
     const ask = { model: 'gpt-5', input: 'More.', max_output_tokens: 16 };
     await openai.responses.create({ ...ask, previous_response_id: response.id });
-    await openai.responses.create({ ...ask, input: [{ type: 'reasoning', id: gpt.requests[1].input[0].id }] });
+    await openai.responses.create({ ...ask, input: [{ type: 'reasoning', id: 'rs_1' }] });
     expect((await holds()).slice(1).map(({ estimate }) => estimate.tokens)).toEqual(
       [10_200, 30_200, 10_200].map((count) => expect.closeTo(count, -3)),
     );
