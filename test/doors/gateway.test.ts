@@ -374,7 +374,7 @@ suite('the model gateway', () => {
     ];
     const errors = await Promise.all(cases.map(([, call]) => failure(call)));
     expect(errors.map((error) => error.message)).toEqual(
-      cases.map(([name]) => expect.stringMatching(new RegExp(`^4\\d\\d .*${name}`))),
+      cases.map(([name]) => expect.stringMatching(new RegExp(`^4\\d\\d .*${name as string}`))),
     );
     expect([gpt.requests, claude.requests, await holds()]).toEqual([[], [], []]);
   });

@@ -68,8 +68,10 @@ async function ask(
 }
 
 /** A stream that broke must not reach the client as one that ended. */
-const finish = (response: ServerResponse, isWhole: boolean): void =>
-  void (isWhole ? response.end() : response.destroy());
+function finish(response: ServerResponse, isWhole: boolean): void {
+  if (isWhole) response.end();
+  else response.destroy();
+}
 
 async function passThrough(exchange: Exchange, access: GatewayAccess): Promise<void> {
   const { request, response } = exchange;
