@@ -1,6 +1,7 @@
 // Sends a request to a provider, under the key that only Bursar holds.
 import type { IncomingHttpHeaders } from 'node:http';
-import { Agent, type Dispatcher } from 'undici';
+import { Agent, type Dispatcher, EnvHttpProxyAgent } from 'undici';
+import { isLoopback } from '../requests.ts';
 import type { Provider } from './providers.ts';
 
 /** The providers' own clients wait this long. */
@@ -28,12 +29,14 @@ export class Upstream {
   readonly #provider: Provider;
   readonly #settings: UpstreamSettings;
   readonly #url: URL;
-  readonly #agent = new Agent({ headersTimeout: PATIENCE_MS, bodyTimeout: PATIENCE_MS });
+  readonly #agent: Dispatcher;
 
   constructor(provider: Provider, settings: UpstreamSettings) {
     this.#provider = provider;
     this.#settings = settings;
     this.#url = new URL(settings.url ?? provider.defaultUrl);
+    const patience = { headersTimeout: PATIENCE_MS, bodyTimeout: PATIENCE_MS };
+    this.#agent = isLoopback(this.#url.hostname) ? new Agent(patience) : new EnvHttpProxyAgent(patience);
   }
 
   async send(target: string, given: IncomingHttpHeaders, body: string | undefined): Promise<Answer> {
