@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { Stage } from './policy.ts';
+import { CodeStage, Stage } from './policy.ts';
 import {
   ExactObject,
   Flag,
@@ -91,7 +91,7 @@ export const actionOperations = {
       resources: Resources.optional(),
       facts: ExactObject.optional(),
       ineligible,
-      stage: Stage.optional().describe('The stage that the backend will run. A mismatch is refused.'),
+      stage: CodeStage.optional().describe('The stage that the backend will run. A mismatch is refused.'),
       claim: z.boolean().optional().describe('Also claim it, if it needs no approval and runs in the backend.'),
     }),
     output: Action.extend({ provider_key: z.string().optional().describe('Present when it was claimed.') }),
@@ -135,7 +135,7 @@ export const actionOperations = {
     input: z.strictObject({
       ...action,
       ...keyed,
-      stage: Stage.optional().describe('The stage that the backend will run. A mismatch is refused.'),
+      stage: CodeStage.optional().describe('The stage that the backend will run. A mismatch is refused.'),
       ineligible,
     }),
     output: Claim,

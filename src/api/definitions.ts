@@ -1,13 +1,15 @@
 // What an application plugs into Bursar: tools that run here, and agents that are hosted here.
 import type { z } from 'zod';
 import type { Bursar } from './operations.ts';
-import type { MoneyFields, Stage } from './policy.ts';
+import type { CodeStage, MoneyFields } from './policy.ts';
 import type { Run } from './runs.ts';
 import type { Json, JsonObject, Labels } from './values.ts';
 
 export interface ToolContext {
   /** From the credential, never from the model. */
   tenant: string;
+  /** Which of the tool's providers to use. */
+  stage: CodeStage;
   run: Pick<Run, 'id' | 'agent' | 'user' | 'labels'>;
 }
 
@@ -39,8 +41,8 @@ export interface ToolDefinition<Schema extends z.ZodObject = z.ZodObject> {
   schema: Schema;
   /** Change it when the same arguments would do something else: that voids open approvals. */
   version?: string;
-  /** The default is `live`. */
-  stage?: Stage;
+  /** The default is `live`. With both, policy chooses, the default is `mock`, and the context says which it is. */
+  stage?: CodeStage | CodeStage[];
   /** The arguments that form the business key. */
   uniqueBy?: (keyof z.output<Schema> & string)[];
   /** The arguments that may appear in events. */
@@ -101,11 +103,10 @@ export interface SchemaDefinition {
 }
 
 /** A program to start and talk to over stdio, or an address that speaks streamable HTTP. */
-export type McpServerDefinition = Pick<ToolDefinition, 'stage' | 'timeoutSeconds'> &
-  (
-    | { command: string; args?: string[]; env?: Record<string, string>; cwd?: string }
-    | { url: string; headers?: Record<string, string> }
-  );
+export type McpServerDefinition = { stage?: CodeStage; timeoutSeconds?: number } & (
+  | { command: string; args?: string[]; env?: Record<string, string>; cwd?: string }
+  | { url: string; headers?: Record<string, string> }
+);
 
 export interface Definitions {
   tools?: ToolDefinition[];

@@ -19,7 +19,12 @@ export const Limits = z
   .partial();
 export type Limits = z.infer<typeof Limits>;
 
-export const Stage = z.enum(['mock', 'live']);
+/** What a tool's code reaches. */
+export const CodeStage = z.enum(['mock', 'live']);
+export type CodeStage = z.infer<typeof CodeStage>;
+
+/** How far a tool has been rolled out. With `propose_only`, live code checks a call, which then never runs. */
+export const Stage = z.enum(['mock', 'propose_only', 'live']);
 export type Stage = z.infer<typeof Stage>;
 
 const Field = text(128);
@@ -58,6 +63,12 @@ export const ToolPolicy = z.strictObject({
   money: MoneyFields.optional(),
   schema: ExactObject.optional(),
   stage: Stage.optional(),
+  live_for: z
+    .array(Name)
+    .min(1)
+    .max(20)
+    .optional()
+    .describe("The run's user needs one of these roles, or the call is only proposed."),
   idempotent: z.boolean().optional().describe('The provider honours idempotency keys.'),
   claim_seconds: Seconds.optional(),
 });

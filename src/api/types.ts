@@ -6,7 +6,7 @@ export type { Event } from './events.ts';
 export type { Delivery, Destination, Topic } from './notifications.ts';
 export type { Overview, TenantSummary } from './reports.ts';
 export type { Bursar, OperationName, Output, Request } from './operations.ts';
-export type { Limits, Policy, Stage, ToolPolicy } from './policy.ts';
+export type { CodeStage, Limits, Policy, Stage, ToolPolicy } from './policy.ts';
 export type { Problem, ProblemCode } from './problem.ts';
 export type { Reservation, Usage } from './reservations.ts';
 export type { Run, RunStatus } from './runs.ts';

@@ -1,24 +1,14 @@
 // Joins the support agent to the runtime, with made-up tickets and mock providers.
 import { isRefusal } from '../core/refusal.ts';
 import { createBursar } from '../runtime/create-bursar.ts';
-import type { SupportModel } from '../support/agent.ts';
 import { DEMO_TICKETS, demoAddressOf, seedDemo } from '../support/demo-data.ts';
-import { openAiModel, supportConfig } from '../support/index.ts';
+import { supportConfig } from '../support/index.ts';
 import { listen } from './lifecycle.ts';
 import { type Environment, optionsFrom } from './settings.ts';
+import { chooseModel } from './support.ts';
 
 /** Not the folder of `bursar serve`, so that made-up tenants never mix with real ones. */
 const DEMO_DATA_DIR = '.bursar-demo';
-
-function chooseModel({
-  BURSAR_SUPPORT_MODEL: name,
-  BURSAR_OPENAI_KEY: key,
-  BURSAR_OPENAI_URL: url,
-}: Environment): Promise<SupportModel> | undefined {
-  if (name === undefined) return undefined;
-  if (key === undefined) throw new Error('BURSAR_SUPPORT_MODEL needs BURSAR_OPENAI_KEY.');
-  return openAiModel(name, key, url);
-}
 
 export async function demo(environment: Environment): Promise<void> {
   const model = await chooseModel(environment);

@@ -26,7 +26,11 @@ async function serve(flags: Flags): Promise<void> {
     throw new Error('BURSAR_ADMIN_TOKEN and BURSAR_SECRET are required with PostgreSQL. Try: openssl rand -hex 32');
   }
   const policyFile = options.databaseUrl ? undefined : await readFirstPolicy();
-  const runtime = await createBursar({ ...options, config: await loadConfig(flags.config), worker: flags.worker });
+  const runtime = await createBursar({
+    ...options,
+    config: await loadConfig(flags.config, environment),
+    worker: flags.worker,
+  });
   const firstTenant = policyFile && (await findFirstTenant(runtime, options.dataDir));
   if (policyFile) await firstTenant?.apply(policyFile);
   const url = await listen(runtime, environment);
@@ -41,10 +45,11 @@ async function work(flags: Flags): Promise<void> {
   const { createBursar } = await import('../runtime/create-bursar.ts');
   const { closeOnSignal } = await import('./lifecycle.ts');
   const { loadConfig, optionsFrom, readEnvironment } = await import('./settings.ts');
-  const options = optionsFrom(readEnvironment());
+  const environment = readEnvironment();
+  const options = optionsFrom(environment);
   if (!options.databaseUrl)
     throw new Error('A separate worker needs DATABASE_URL. With the embedded database, serve does the work.');
-  const runtime = await createBursar({ ...options, config: await loadConfig(flags.config) });
+  const runtime = await createBursar({ ...options, config: await loadConfig(flags.config, environment) });
   closeOnSignal(() => runtime.close());
   console.log('Bursar is working.');
 }
@@ -52,7 +57,11 @@ async function work(flags: Flags): Promise<void> {
 async function migrate(flags: Flags): Promise<void> {
   const { migrateDatabase } = await import('../runtime/open.ts');
   const { loadConfig, optionsFrom, readEnvironment } = await import('./settings.ts');
-  const applied = await migrateDatabase({ ...optionsFrom(readEnvironment()), config: await loadConfig(flags.config) });
+  const environment = readEnvironment();
+  const applied = await migrateDatabase({
+    ...optionsFrom(environment),
+    config: await loadConfig(flags.config, environment),
+  });
   console.log(`The database is up to date. Migrations applied: ${applied}.`);
 }
 

@@ -164,7 +164,7 @@ export const serverOptionsFrom = (environment: Environment): ServerOptions => ({
   },
 });
 
-export async function loadConfig(named: string | undefined): Promise<Config | undefined> {
+async function loadModule(named: string | undefined): Promise<Config | undefined> {
   const file = named ?? CONFIG_FILES.find((candidate) => existsSync(candidate));
   if (file === undefined) return undefined;
   if (!existsSync(file)) throw new Error(`The config module ${file} does not exist.`);
@@ -174,4 +174,11 @@ export async function loadConfig(named: string | undefined): Promise<Config | un
   );
   if (!loaded.default) throw new Error(`${file} needs a default export: defineConfig({ tools, agents }).`);
   return loaded.default;
+}
+
+/** The config module's tools and agents, and the support agent if it has been given a model. */
+export async function loadConfig(named: string | undefined, environment: Environment): Promise<Config | undefined> {
+  const config = await loadModule(named);
+  if (environment.BURSAR_SUPPORT_MODEL === undefined) return config;
+  return (await import('./support.ts')).withSupport(config, environment);
 }

@@ -1,7 +1,7 @@
 // A tool in the caller's backend, from proposal to report. Only a claim that the server has just given runs it.
 import type { Action, Claim } from '../api/actions.ts';
 import type { Bursar, Request } from '../api/operations.ts';
-import type { Stage } from '../api/policy.ts';
+import type { CodeStage } from '../api/policy.ts';
 import { BursarError, type Problem } from '../api/problem.ts';
 import type { Json, JsonObject } from '../api/values.ts';
 import { NothingHappened, isUnavailable, notBursars } from './errors.ts';
@@ -20,7 +20,7 @@ export interface Attempt {
 
 export interface ToolHooks<Args = JsonObject, Result = unknown> {
   /** What the code really is. The default is `live`, which does not run where policy says `mock`. */
-  stage?: Stage;
+  stage?: CodeStage;
   /** Returns why the call is not eligible, if so. Runs when proposed and again before a later claim. */
   check?(args: Args, context: { runId: string }): Awaitable<string | undefined>;
   /** Loads what an approver sees. */

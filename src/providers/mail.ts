@@ -1,5 +1,3 @@
-import type { Stage } from '../api/policy.ts';
-
 export interface Message {
   to: string;
   subject: string;
@@ -12,6 +10,5 @@ export type Delivery = { status: 'sent'; id: string } | { status: 'declined'; re
 
 /** Mail has no idempotency key and no lookup, so a message whose fate is unknown is never sent again. */
 export interface Mail {
-  stage: Stage;
   send(tenant: string, message: Message, signal: AbortSignal): Promise<Delivery>;
 }

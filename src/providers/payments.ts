@@ -1,5 +1,3 @@
-import type { Stage } from '../api/policy.ts';
-
 export interface Payment {
   id: string;
   customer_id: string;
@@ -23,7 +21,6 @@ export interface RefundRequest {
 export type Refund = { status: 'succeeded'; id: string } | { status: 'declined'; reason: string };
 
 export interface Payments {
-  stage: Stage;
   listPayments(tenant: string, customerId: string): Promise<Payment[]>;
   refund(request: RefundRequest): Promise<Refund>;
   findRefund(request: RefundRequest): Promise<Refund | undefined>;

@@ -1,7 +1,7 @@
 // Calls a `defineTool`'s code, and trusts nothing about what comes back.
 import { z } from 'zod';
 import type { AttemptContext, ToolContext, ToolDefinition, ToolOutcome } from '../api/definitions.ts';
-import { Seconds } from '../api/policy.ts';
+import { CodeStage, Seconds } from '../api/policy.ts';
 import { ExactObject, Id, type JsonObject, JsonValue, Name, Usd, text } from '../api/values.ts';
 import type { Prepared } from '../core/actions/new-action.ts';
 import { DEFAULT_CLAIM_SECONDS, type ToolCode } from '../core/actions/tools.ts';
@@ -40,6 +40,11 @@ export class HostedTool implements RunnableTool {
     const { name, schema, version, timeoutSeconds = DEFAULT_CLAIM_SECONDS } = definition;
     if (!Name.safeParse(name).success) throw new Error(`"${name}" cannot be a tool's name.`);
     if (!Seconds.safeParse(timeoutSeconds).success) throw new Error(`${name}: timeoutSeconds must be 1 to 86400.`);
+    const stages = z
+      .array(CodeStage)
+      .min(1)
+      .safeParse([definition.stage ?? 'live'].flat());
+    if (!stages.success) throw new Error(`${name}: stage must be "mock", "live" or a list of both.`);
     this.name = name;
     this.timeoutMs = timeoutSeconds * SECOND_MS;
     this.#definition = definition;
@@ -47,7 +52,7 @@ export class HostedTool implements RunnableTool {
     this.#shape = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
     this.code = {
       hash: digest({ version, schema: this.#shape }),
-      stage: definition.stage ?? 'live',
+      stages: stages.data,
       uniqueBy: definition.uniqueBy,
       safeFields: definition.safeFields,
       money: definition.money,

@@ -2,10 +2,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import type { Action } from '../api/actions.ts';
-import type { ToolPolicy } from '../api/policy.ts';
+import type { Stage, ToolPolicy } from '../api/policy.ts';
 import { ExactObject, Id, Name } from '../api/values.ts';
 import { actionView, findAction } from '../core/actions/proposal.ts';
-import { permittedEntry } from '../core/actions/tools.ts';
+import { codeStageOf, listedStage } from '../core/actions/stages.ts';
+import { type ToolCode, permittedEntry } from '../core/actions/tools.ts';
 import type { Trace } from '../core/decide.ts';
 import { type Caller, UNAUTHENTICATED } from '../core/identity.ts';
 import { currentPolicy } from '../core/policy.ts';
@@ -40,6 +41,12 @@ function asOutage(error: unknown): Refusable<never> {
   throw error;
 }
 
+/** Undefined if policy wants a stage that the code lacks. */
+function stageOf(entry: ToolPolicy, { stages }: ToolCode): Stage | undefined {
+  const stage = listedStage(entry, stages);
+  return stages.includes(codeStageOf(stage)) ? stage : undefined;
+}
+
 export class ToolGateway {
   readonly #services: Services;
   readonly #tools: ToolRunner;
@@ -65,7 +72,7 @@ export class ToolGateway {
     if (isRefusal(permitted)) return permitted;
     return (await this.#tools.offers([...permitted.keys()])).flatMap((offer) => {
       const entry = permitted.get(offer.name);
-      if (!entry || (entry.stage ?? offer.code.stage) !== offer.code.stage) return [];
+      if (!entry || !stageOf(entry, offer.code)) return [];
       return { ...offer, needsApproval: entry.decision === 'approve' };
     });
   }
@@ -81,8 +88,15 @@ export class ToolGateway {
     const call = parse(Request, request);
     if (isRefusal(call)) return call;
     // The tool's code runs only for a call that has been shown to be allowed. The command records any denial.
-    const tool = !isRefusal(permitted) && permitted.has(call.tool) ? this.#tools.find(call.tool) : undefined;
-    const prepared = tool && (await this.#tools.prepare(tool, call.arguments, run));
+    const entry = isRefusal(permitted) ? undefined : permitted.get(call.tool);
+    const tool = entry && this.#tools.find(call.tool);
+    const stage = tool && stageOf(entry, tool.code);
+    // Without a stage, the command refuses the call by its code alone.
+    const prepared =
+      tool &&
+      (stage
+        ? await this.#tools.prepare(tool, call.arguments, run, stage)
+        : { code: tool.code, arguments: call.arguments });
     const input = {
       ...call,
       run_id: run.id,

@@ -1,11 +1,13 @@
 // Executes and reconciles the tools that run in Bursar, through the same claim and outcome as any backend.
 import type { Action, Claim } from '../api/actions.ts';
 import type { AttemptContext, Definitions, ToolContext } from '../api/definitions.ts';
+import type { Stage } from '../api/policy.ts';
 import type { JsonObject } from '../api/values.ts';
 import { argumentsOf, providerKey } from '../core/actions/proposal.ts';
 import { findEditable } from '../core/actions/edit.ts';
 import type { Prepared } from '../core/actions/new-action.ts';
 import { findTool } from '../core/actions/propose.ts';
+import { codeStageOf } from '../core/actions/stages.ts';
 import type { ToolCode } from '../core/actions/tools.ts';
 import type { Command } from '../core/decide.ts';
 import type { ActionRecord, RunRecord } from '../core/records.ts';
@@ -32,8 +34,9 @@ interface Work extends Attempt {
   args: JsonObject;
 }
 
-const contextOf = ({ tenant_id: tenant, id, agent, user_id: user, labels }: RunRecord): ToolContext => ({
+const contextOf = ({ tenant_id: tenant, id, agent, user_id: user, labels }: RunRecord, stage: Stage): ToolContext => ({
   tenant,
+  stage: codeStageOf(stage),
   run: { id, agent, user, labels },
 });
 
@@ -95,7 +98,7 @@ export class ToolRunner {
     const ineligible = isRefusal(found) ? found.problem.detail : input.ineligible;
     if (isRefusal(found) || ineligible !== undefined)
       return { code: tool.code, arguments: input.arguments, ineligible };
-    return this.prepare(tool, input.arguments, found.run);
+    return this.prepare(tool, input.arguments, found.run, found.tool.stage);
   }
 
   async prepareEdit(command: Command<'editAction'>): Promise<Refusable<Prepared | undefined>> {
@@ -104,12 +107,13 @@ export class ToolRunner {
       findEditable(draft, input, principal, this.codeOf(draft.find('actions', input.action_id)?.tool)),
     );
     const tool = isRefusal(found) ? undefined : this.find(found.tool.name);
-    return tool && !isRefusal(found) ? this.prepare(tool, input.arguments, found.run) : undefined;
+    return tool && !isRefusal(found) ? this.prepare(tool, input.arguments, found.run, found.tool.stage) : undefined;
   }
 
-  async prepare(tool: RunnableTool, given: JsonObject, run: RunRecord): Promise<Refusable<Prepared>> {
+  async prepare(tool: RunnableTool, given: JsonObject, run: RunRecord, stage: Stage): Promise<Refusable<Prepared>> {
+    const context = contextOf(run, stage);
     try {
-      return await tool.prepare(given, contextOf(run));
+      return { ...(await tool.prepare(given, context)), stage: context.stage };
     } catch (error) {
       if (error instanceof UpstreamDown) return unavailable(error.message);
       this.#services.reportThrown(error, { tool: tool.name, run_id: run.id });
@@ -125,7 +129,7 @@ export class ToolRunner {
   /** For an action that was claimed as it was proposed. */
   executeClaimed(tool: RunnableTool, run: RunRecord, id: string, claim: Claim): Promise<Refusable<Action>> {
     const action = { tenant_id: run.tenant_id, id, tool: tool.name };
-    return this.#carryOut({ tool, action, context: contextOf(run) }, claim);
+    return this.#carryOut({ tool, action, context: contextOf(run, claim.stage) }, claim);
   }
 
   async reconcile(tenantId: string, actionId: string): Promise<void> {
@@ -151,7 +155,7 @@ export class ToolRunner {
           this.#services.log.warn({ tool: action.tool }, "this worker's config lacks a tool that has work waiting");
           return undefined;
         }
-        const context = contextOf(draft.get('runs', action.run_id));
+        const context = contextOf(draft.get('runs', action.run_id), action.stage);
         return { tool, action, args: argumentsOf(draft, action), context };
       }),
     );

@@ -1,10 +1,12 @@
 // The support agent: its tools, its tables and the policy that it expects.
 import { OpenAIProvider } from '@openai/agents';
-import type { Config } from '../api/definitions.ts';
+import type { Definitions, Sql } from '../api/definitions.ts';
 import type { Policy } from '../api/policy.ts';
+import type { Mail } from '../providers/mail.ts';
 import { mockMail } from '../providers/mock/mail.ts';
 import { mockPayments } from '../providers/mock/payments.ts';
 import { MOCK_SCHEMA } from '../providers/mock/schema.ts';
+import type { Payments } from '../providers/payments.ts';
 import { type SupportModel, supportAgent } from './agent.ts';
 import { proposeRefund } from './refund-tool.ts';
 import { STAND_IN_NAME, standInModel } from './stand-in-model.ts';
@@ -24,6 +26,9 @@ export const SUPPORT_POLICY: Policy = {
 export interface SupportOptions {
   /** The default is the scripted stand-in. */
   model?: SupportModel | undefined;
+  /** Live providers. A tool still uses its mock until a tenant's policy gives it another stage. */
+  payments?: Payments | undefined;
+  mail?: Mail | undefined;
   refundTimeoutSeconds?: number;
 }
 
@@ -34,12 +39,15 @@ export async function openAiModel(name: string, apiKey: string, baseURL?: string
 }
 
 export const supportConfig =
-  ({ model = { name: STAND_IN_NAME, model: standInModel }, refundTimeoutSeconds }: SupportOptions = {}): Config =>
+  (options: SupportOptions = {}): ((database: { sql: Sql }) => Definitions) =>
   ({ sql }) => {
-    const [tickets, payments, mail] = [ticketsIn(sql), mockPayments(sql), mockMail(sql)];
+    const { model = { name: STAND_IN_NAME, model: standInModel }, refundTimeoutSeconds } = options;
+    const tickets = ticketsIn(sql);
+    const payments = { mock: mockPayments(sql), live: options.payments };
+    const mail = { mock: mockMail(sql), live: options.mail };
     const tools = [
       getTicket(tickets, payments),
-      draftReply(tickets, mail.stage),
+      draftReply(tickets),
       sendReply(tickets, mail),
       proposeRefund(tickets, payments, refundTimeoutSeconds),
     ];

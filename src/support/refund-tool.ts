@@ -7,6 +7,7 @@ import {
   defineTool,
 } from '../api/definitions.ts';
 import type { Payment, Payments, Refund, RefundRequest } from '../providers/payments.ts';
+import { type Staged, providerFor, stagesOf } from '../providers/staged.ts';
 import { NO_TICKET, ticketFacts, ticketOfRun } from './ticket-tools.ts';
 import type { Ticket, Tickets } from './tickets.ts';
 
@@ -37,10 +38,10 @@ function outcomeOf(refund: Refund, { payment_id, amount_minor, currency }: Refun
   return { outcome: 'succeeded', result, providerRequestId: refund.id };
 }
 
-export function proposeRefund(tickets: Tickets, payments: Payments, timeoutSeconds?: number): ToolDefinition {
+export function proposeRefund(tickets: Tickets, payments: Staged<Payments>, timeoutSeconds?: number): ToolDefinition {
   async function load(paymentId: string, context: ToolContext): Promise<{ ticket?: Ticket; payment?: Payment }> {
     const ticket = await ticketOfRun(tickets, context);
-    const paid = ticket && (await payments.listPayments(context.tenant, ticket.customer_id));
+    const paid = ticket && (await providerFor(payments, context).listPayments(context.tenant, ticket.customer_id));
     return { ticket, payment: paid?.find(({ id }) => id === paymentId) };
   }
 
@@ -48,7 +49,7 @@ export function proposeRefund(tickets: Tickets, payments: Payments, timeoutSecon
     name: 'propose_refund',
     description: "Refund part or all of one of the customer's payments, in cents. Finance approves it first.",
     schema: RefundArguments,
-    stage: payments.stage,
+    stage: stagesOf(payments),
     uniqueBy: ['payment_id'],
     safeFields: ['amount_minor', 'currency'],
     money: { amount: 'amount_minor', currency: 'currency' },
@@ -77,9 +78,10 @@ export function proposeRefund(tickets: Tickets, payments: Payments, timeoutSecon
         resources: [`payment:${payment.id}`, `ticket:${ticket.id}`],
       };
     },
-    execute: async (args, context) => outcomeOf(await payments.refund(requestFor(args, context)), args),
+    execute: async (args, context) =>
+      outcomeOf(await providerFor(payments, context).refund(requestFor(args, context)), args),
     async reconcile(args, context) {
-      const refund = await payments.findRefund(requestFor(args, context));
+      const refund = await providerFor(payments, context).findRefund(requestFor(args, context));
       return refund && outcomeOf(refund, args);
     },
   });

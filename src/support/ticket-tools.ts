@@ -4,6 +4,7 @@ import { type ToolContext, type ToolDefinition, defineTool } from '../api/defini
 import type { JsonObject } from '../api/values.ts';
 import type { Mail } from '../providers/mail.ts';
 import type { Payments } from '../providers/payments.ts';
+import { type Staged, providerFor, stagesOf } from '../providers/staged.ts';
 import type { Ticket, Tickets } from './tickets.ts';
 
 const OneLine = z
@@ -31,27 +32,28 @@ async function checkTicket(tickets: Tickets, id: string, context: ToolContext): 
   return ticket.id === id ? undefined : 'That is not the ticket that this run was started for.';
 }
 
-export const getTicket = (tickets: Tickets, payments: Pick<Payments, 'listPayments' | 'stage'>): ToolDefinition =>
+export const getTicket = (tickets: Tickets, payments: Staged<Pick<Payments, 'listPayments'>>): ToolDefinition =>
   defineTool({
     name: 'get_ticket',
     description: "Read the ticket, with its customer's payments.",
     schema: z.object({ ticket_id: TicketId }),
-    stage: payments.stage,
+    stage: stagesOf(payments),
     idempotent: true,
     check: ({ ticket_id }, context) => checkTicket(tickets, ticket_id, context),
     async execute(_args, context) {
       const ticket = (await ticketOfRun(tickets, context)) as Ticket;
-      const paid = await payments.listPayments(context.tenant, ticket.customer_id);
+      const paid = await providerFor(payments, context).listPayments(context.tenant, ticket.customer_id);
       return { outcome: 'succeeded', result: { ...ticket, payments: paid.map((payment) => ({ ...payment })) } };
     },
   });
 
-export const draftReply = (tickets: Tickets, stage: Mail['stage']): ToolDefinition =>
+export const draftReply = (tickets: Tickets): ToolDefinition =>
   defineTool({
     name: 'draft_reply',
     description: 'Save a draft reply on the ticket. Nothing is sent.',
     schema: z.object({ ticket_id: TicketId, body: Body }),
-    stage,
+    // A draft reaches no provider at any stage.
+    stage: ['mock', 'live'],
     idempotent: true,
     check: ({ ticket_id }, context) => checkTicket(tickets, ticket_id, context),
     async execute({ ticket_id, body }, { tenant }) {
@@ -60,7 +62,7 @@ export const draftReply = (tickets: Tickets, stage: Mail['stage']): ToolDefiniti
     },
   });
 
-export const sendReply = (tickets: Tickets, mail: Mail): ToolDefinition =>
+export const sendReply = (tickets: Tickets, mail: Staged<Mail>): ToolDefinition =>
   defineTool({
     name: 'send_reply',
     description: "Email the ticket's customer. A person approves the exact message first.",
@@ -74,7 +76,7 @@ export const sendReply = (tickets: Tickets, mail: Mail): ToolDefinition =>
         .max(5)
         .default([]),
     }),
-    stage: mail.stage,
+    stage: stagesOf(mail),
     uniqueBy: ['ticket_id'],
     async check({ ticket_id, to }, context) {
       const isCustomer = (await ticketOfRun(tickets, context))?.customer_email === to;
@@ -91,8 +93,8 @@ export const sendReply = (tickets: Tickets, mail: Mail): ToolDefinition =>
         resources: [`ticket:${ticket.id}`],
       };
     },
-    async execute({ ticket_id: _ticketId, ...message }, { tenant, signal }) {
-      const delivery = await mail.send(tenant, message, signal);
+    async execute({ ticket_id: _ticketId, ...message }, context) {
+      const delivery = await providerFor(mail, context).send(context.tenant, message, context.signal);
       if (delivery.status === 'declined') return { outcome: 'failed', reason: delivery.reason };
       return { outcome: 'succeeded', result: { message_id: delivery.id }, providerRequestId: delivery.id };
     },

@@ -47,6 +47,12 @@ function checkProposal(draft: Draft, action: ActionRecord, tool: Tool, input: Cl
   if (input.stage !== undefined && input.stage !== action.stage) {
     return refuse('stage_mismatch', `It was proposed as ${action.stage}, and cannot run as ${input.stage}.`);
   }
+  if (tool.stage !== action.stage) {
+    return refuse(
+      'tool_changed',
+      `It was proposed as ${action.stage}, and the tool is now ${tool.stage} for this run.`,
+    );
+  }
   if (tool.definitionHash !== action.definition_hash) {
     return refuse('tool_changed', "The tool's definition has changed since this was proposed.");
   }

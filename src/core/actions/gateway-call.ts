@@ -68,6 +68,7 @@ export function callTool(draft: Draft, input: GatewayCall, principal: Principal)
     draft.put('marks', { tenant_id: draft.tenantId, id: markId, target_id: action.id });
     return { action };
   }
+  if (action.state !== 'approved') return { action };
   // The tool's code has only just checked the call, so the claim can share the proposal's write.
   const claimed = draft.asSystem(() => claim(draft, { action_id: action.id, code: prepared.code }, { kind: 'system' }));
   return isRefusal(claimed) ? { action } : { action, claim: claimed };

@@ -1,6 +1,7 @@
 // Checks a call's arguments and makes an action of it, whether a model proposed it or a person edited it.
 import type { ActionSecrets } from '../../api/actions.ts';
 import type { ToolDescription } from '../../api/definitions.ts';
+import type { CodeStage } from '../../api/policy.ts';
 import type { FieldError } from '../../api/problem.ts';
 import type { JsonObject } from '../../api/values.ts';
 import type { Draft } from '../draft.ts';
@@ -12,6 +13,7 @@ import { DAY_MS } from '../time.ts';
 import { UNKNOWN_FIELD, own } from '../validation.ts';
 import { proposalHash, putSecrets } from './proposal.ts';
 import { type History, checkRepeats, markResources, remember } from './repeats.ts';
+import { checkStage, codeStageOf } from './stages.ts';
 import { type Tool, type ToolCode, approvalExpiryMs, toolArgumentErrors } from './tools.ts';
 import { MAX_LOOKUPS, emitAction, nextDueAtMs } from './transitions.ts';
 
@@ -21,6 +23,8 @@ const MAX_PENDING_MS = DAY_MS;
 export interface Prepared extends ToolDescription {
   code: ToolCode;
   arguments: JsonObject;
+  /** What the code that looked at the call reaches. Policy may have changed since. */
+  stage?: CodeStage | undefined;
   errors?: FieldError[];
   ineligible?: string;
 }
@@ -54,7 +58,10 @@ const pick = (args: JsonObject, fields: string[]): JsonObject =>
 
 export type Identity = Pick<ActionRecord, 'root_run_id' | 'call_hash' | 'business_key'>;
 
-function identify(run: RunRecord, { name, stage, uniqueBy }: Tool, args: JsonObject): Identity {
+function identify(run: RunRecord, tool: Tool, args: JsonObject): Identity {
+  const { name, uniqueBy } = tool;
+  // What is only proposed is about the same real things as what is live.
+  const stage = codeStageOf(tool.stage);
   return {
     root_run_id: run.root_id ?? run.id,
     call_hash: digest({ name, stage, args }),
@@ -69,7 +76,7 @@ export function checkCall(
   call: Call,
   replacedId?: string,
 ): Refusable<Identity & History> {
-  const flaw = checkArguments(tool, call);
+  const flaw = checkStage(tool.name, tool.stage, call.stage && [call.stage]) ?? checkArguments(tool, call);
   if (flaw) return flaw;
   const identity = identify(run, tool, call.arguments);
   // Before eligibility, so that a model which lost a reply is pointed to its first action.

@@ -10,7 +10,7 @@ import { replayClaim, startAttempt } from './claim.ts';
 import { type Call, type Prepared, announce, checkCall, newAction } from './new-action.ts';
 import { actionView, providerKey } from './proposal.ts';
 import { type Tool, type ToolCode, admitTool, resolveTool } from './tools.ts';
-import { emitAction, saveAction } from './transitions.ts';
+import { emitAction, isNeverRun, saveAction, withhold } from './transitions.ts';
 
 export const MAX_WAITING_ACTIONS = 1000;
 
@@ -74,11 +74,9 @@ export function propose(draft: Draft, input: Propose, principal: Principal): Ref
   if (isRefusal(found)) return found;
   if (input.ineligible !== undefined) return refuse('ineligible', input.ineligible);
   const { run, tool } = found;
-  if (tool.runsIn === 'backend' && (input.stage ?? tool.stage) !== tool.stage) {
-    return refuse('stage_mismatch', `Policy wants "${tool.name}" to be ${tool.stage}, but its code is ${input.stage}.`);
-  }
   const action = admitCall(draft, run, tool, input.prepared ?? input);
   if (isRefusal(action)) return action;
+  if (isNeverRun(action)) return actionView(draft, principal, withhold(draft, action));
 
   if (input.claim && action.state === 'approved' && tool.runsIn === 'backend') {
     const claimed = startAttempt(draft, run, action, tool);

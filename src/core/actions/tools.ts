@@ -1,5 +1,5 @@
 // What policy and code together say about a tool.
-import type { AutoApproval, MoneyFields, Stage, ToolPolicy } from '../../api/policy.ts';
+import type { AutoApproval, CodeStage, MoneyFields, Stage, ToolPolicy } from '../../api/policy.ts';
 import type { FieldError } from '../../api/problem.ts';
 import type { JsonObject } from '../../api/values.ts';
 import { type Admission, admit, scopeOfRun } from '../admission.ts';
@@ -13,6 +13,7 @@ import type { ActionRecord, RunRecord } from '../records.ts';
 import { type Refusable, isRefusal, refuse } from '../refusal.ts';
 import { SECOND_MS } from '../time.ts';
 import { own } from '../validation.ts';
+import { checkStage, stageFor } from './stages.ts';
 
 export const DEFAULT_CLAIM_SECONDS = 60;
 
@@ -20,7 +21,7 @@ export const DEFAULT_CLAIM_SECONDS = 60;
 export interface ToolCode {
   /** Of its schema and version. */
   hash: string;
-  stage: Stage;
+  stages: CodeStage[];
   uniqueBy: string[] | undefined;
   safeFields: string[] | undefined;
   money: MoneyFields | undefined;
@@ -56,9 +57,9 @@ const authorityOf = ({ role = 'admin', approvers = 1 }: ToolPolicy): Authority =
 });
 
 /** Policy may add to what a tool's code demands, and never take from it. */
-function combine(name: string, entry: ToolPolicy, code: ToolCode | undefined): Tool {
+function combine(name: string, entry: ToolPolicy, code: ToolCode | undefined, stage: Stage): Tool {
   const meaning = {
-    stage: code?.stage ?? entry.stage ?? 'live',
+    stage,
     schema: entry.schema,
     uniqueBy: code?.uniqueBy ?? entry.unique_by,
     money: code?.money ?? entry.money,
@@ -95,12 +96,12 @@ export function permittedEntry(draft: Draft, run: RunRecord, name: string): Refu
 export function resolveTool(draft: Draft, run: RunRecord, name: string, code: ToolCode | undefined): Refusable<Tool> {
   const entry = permittedEntry(draft, run, name);
   if (isRefusal(entry)) return entry;
-  if (code && entry.stage && entry.stage !== code.stage) {
-    return refuse('stage_mismatch', `Policy wants "${name}" to be ${entry.stage}, but its code is ${code.stage}.`);
-  }
+  const stage = stageFor(draft, run, entry, code?.stages);
+  const mismatch = checkStage(name, stage, code?.stages);
+  if (mismatch) return mismatch;
   const known = tools.get(entry);
-  if (known?.tool.name === name && known.code === code) return known.tool;
-  const tool = combine(name, entry, code);
+  if (known?.tool.name === name && known.code === code && known.tool.stage === stage) return known.tool;
+  const tool = combine(name, entry, code, stage);
   tools.set(entry, { code, tool });
   return tool;
 }

@@ -5,6 +5,7 @@ import type { ActionRecord } from '../records.ts';
 import { isOpen, saveRun } from '../run-clock.ts';
 import { wakeRunAwaiting } from '../run-queue.ts';
 import { SECOND_MS } from '../time.ts';
+import { ONLY_PROPOSED } from './stages.ts';
 
 const NEXT_STATES: Record<ActionState, ActionState[]> = {
   pending: ['approved', 'rejected', 'expired', 'canceled'],
@@ -100,6 +101,13 @@ export function moveAction(
   moved.due_at_ms = change.due_at_ms ?? nextDueAtMs(moved, draft.nowMs);
   const isRetry = moved.state === 'approved' && action.state !== 'pending';
   emitAction(draft, isRetry ? 'not_executed' : moved.state, moved, eventData);
+  if (isNeverRun(moved)) return withhold(draft, moved);
   if (moved.state === 'approved' && moved.runs_in === 'bursar' && !isRetry) draft.enqueue('execute', moved.id);
   return saveAction(draft, moved);
 }
+
+export const isNeverRun = ({ state, stage }: ActionRecord): boolean => state === 'approved' && stage === 'propose_only';
+
+/** Ends an action at the point where it would have run, so that no later change of stage can run it. */
+export const withhold = (draft: Draft, action: ActionRecord): ActionRecord =>
+  moveAction(draft, action, { state: 'canceled', reason: ONLY_PROPOSED });

@@ -27,7 +27,6 @@ async function pay(sql: Sql, { tenant, key, paymentId, amountMinor }: RefundRequ
 }
 
 export const mockPayments = (sql: Sql): Payments => ({
-  stage: 'mock',
   listPayments: (tenant, customerId) =>
     sql<Payment>(
       `select id, customer_id, description, amount_minor, refunded_minor, currency

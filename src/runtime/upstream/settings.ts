@@ -1,7 +1,7 @@
 // Checks the config's `mcpServers`.
 import { z } from 'zod';
 import type { McpServerDefinition } from '../../api/definitions.ts';
-import { Seconds, Stage } from '../../api/policy.ts';
+import { CodeStage, Seconds } from '../../api/policy.ts';
 import { isRefusal } from '../../core/refusal.ts';
 import { parse } from '../../core/validation.ts';
 
@@ -14,7 +14,7 @@ const ServerName = z
   .regex(/^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*$/, 'must be letters and digits, joined by single "-" or "_"');
 
 const Strings = z.record(z.string(), z.string());
-const shared = { stage: Stage.optional(), timeoutSeconds: Seconds.optional() };
+const shared = { stage: CodeStage.optional(), timeoutSeconds: Seconds.optional() };
 
 const Program = z.strictObject({
   ...shared,

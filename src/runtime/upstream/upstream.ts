@@ -102,7 +102,7 @@ export class Upstream {
   #codeOf(definition: Tool | undefined): ToolCode {
     return {
       hash: digest({ definition }),
-      stage: this.#server.stage ?? 'live',
+      stages: [this.#server.stage ?? 'live'],
       uniqueBy: undefined,
       safeFields: undefined,
       money: undefined,

@@ -1,0 +1,41 @@
+// Sets up the support agent from the environment.
+import type { Config, Definitions } from '../api/definitions.ts';
+import type { SupportModel } from '../support/agent.ts';
+import { type SupportOptions, openAiModel, supportConfig } from '../support/index.ts';
+import { STAND_IN_NAME } from '../support/stand-in-model.ts';
+import type { Environment } from './settings.ts';
+
+/** Undefined for the scripted stand-in. */
+export function chooseModel({
+  BURSAR_SUPPORT_MODEL: name,
+  BURSAR_OPENAI_KEY: key,
+  BURSAR_OPENAI_URL: url,
+}: Environment): Promise<SupportModel> | undefined {
+  if (name === undefined || name === STAND_IN_NAME) return undefined;
+  if (key === undefined) throw new Error('BURSAR_SUPPORT_MODEL needs BURSAR_OPENAI_KEY.');
+  return openAiModel(name, key, url);
+}
+
+/** Only those whose variables are set. The demo never asks for them. */
+async function liveProviders(_environment: Environment): Promise<Pick<SupportOptions, 'payments' | 'mail'>> {
+  return {
+    payments: undefined,
+
+    mail: undefined,
+  };
+}
+
+/** Lists are joined, and so are maps. */
+function merge(own: Definitions, added: Definitions): Definitions {
+  const joined = Object.entries(added).map(([part, more]: [string, object]) => {
+    const before = own[part as keyof Definitions];
+    return [part, Array.isArray(more) ? [...((before ?? []) as unknown[]), ...more] : { ...before, ...more }];
+  });
+  return { ...own, ...(Object.fromEntries(joined) as Definitions) };
+}
+
+export async function withSupport(config: Config | undefined, environment: Environment): Promise<Config> {
+  const support = supportConfig({ model: await chooseModel(environment), ...(await liveProviders(environment)) });
+  return async (database) =>
+    merge(typeof config === 'function' ? await config(database) : (config ?? {}), support(database));
+}
