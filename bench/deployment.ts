@@ -7,12 +7,12 @@ import { createClient } from '../dist/client/index.js';
 import { createBursar } from '../dist/index.js';
 import { findPostgres, startPostgres } from '../test/helpers/programs.ts';
 
-const [adminToken, secret] = [randomBytes(24).toString('hex'), randomBytes(24).toString('hex')];
+export const [adminToken, secret] = [randomBytes(24).toString('hex'), randomBytes(24).toString('hex')];
 const stops = [];
 process.on('exit', () => stops.toReversed().forEach((stop) => stop()));
 process.on('SIGINT', () => process.exit(130));
 
-async function newDatabase() {
+export async function newDatabase() {
   const bin = findPostgres();
   if (!bin) throw new Error('The benchmarks need PostgreSQL: put pg_config or initdb on PATH.');
   const cluster = await startPostgres(bin);

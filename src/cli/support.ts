@@ -28,8 +28,8 @@ async function liveProviders(_environment: Environment): Promise<Pick<SupportOpt
 /** Lists are joined, and so are maps. */
 function merge(own: Definitions, added: Definitions): Definitions {
   const joined = Object.entries(added).map(([part, more]: [string, object]) => {
-    const before = own[part as keyof Definitions];
-    return [part, Array.isArray(more) ? [...((before ?? []) as unknown[]), ...more] : { ...before, ...more }];
+    const both = [own[part as keyof Definitions] ?? [], more];
+    return [part, Array.isArray(more) ? both.flat() : Object.assign({}, ...both)];
   });
   return { ...own, ...(Object.fromEntries(joined) as Definitions) };
 }

@@ -10,7 +10,7 @@ import { findTool } from '../core/actions/propose.ts';
 import { codeStageOf } from '../core/actions/stages.ts';
 import type { ToolCode } from '../core/actions/tools.ts';
 import type { Command } from '../core/decide.ts';
-import type { ActionRecord, RunRecord } from '../core/records.ts';
+import type { ActionRecord, Key, RunRecord } from '../core/records.ts';
 import { type Refusable, isRefusal } from '../core/refusal.ts';
 import { RULES } from '../core/rules.ts';
 import { read } from '../store/reader.ts';
@@ -147,7 +147,11 @@ export class ToolRunner {
   }
 
   #load(tenantId: string, actionId: string): Promise<Work | undefined> {
-    return read(this.#services.storage, tenantId, [{ table: 'actions', id: actionId }], (snapshot) =>
+    const keys: Key[] = [
+      { table: 'actions', id: actionId },
+      { table: 'payloads', id: `${actionId}/proposal` },
+    ];
+    return read(this.#services.storage, tenantId, keys, (snapshot) =>
       snapshot.view((draft) => {
         const action = draft.get('actions', actionId);
         const tool = this.find(action.tool);

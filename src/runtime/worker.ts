@@ -33,6 +33,8 @@ export interface WorkerOptions {
 interface Lane {
   name: QueueName;
   running: Set<Promise<void>>;
+  /** Deleted together, so that no job's place is kept for that. */
+  doneIds: string[];
   fill: () => Promise<void>;
 }
 
@@ -43,7 +45,12 @@ export class Worker {
   readonly #sweeper: Sweeper;
   readonly #sweep = oneAtATime(() => this.#logged(this.#sweeper.sweep()));
   readonly #lanes: Lane[] = QUEUE_NAMES.map((name) => {
-    const lane: Lane = { name, running: new Set(), fill: oneAtATime(() => this.#logged(this.#take(lane))) };
+    const lane: Lane = {
+      name,
+      running: new Set(),
+      doneIds: [],
+      fill: oneAtATime(() => this.#logged(this.#take(lane))),
+    };
     return lane;
   });
   readonly #sumUp = oneAtATime(() =>
@@ -103,13 +110,17 @@ export class Worker {
     );
   }
 
-  async #take({ name, running, fill }: Lane): Promise<void> {
+  async #take({ name, running, doneIds, fill }: Lane): Promise<void> {
     const room = this.#options.concurrency[name] - running.size;
-    if (room <= 0 || this.#isStopping) return;
-    for (const { id, data } of await this.#jobs.take(name, room)) {
+    const [taken] = await Promise.all([
+      room > 0 && !this.#isStopping ? this.#jobs.take(name, room) : [],
+      doneIds.length > 0 && this.#logged(this.#jobs.finish(name, doneIds.splice(0))),
+    ]);
+    for (const { id, data } of taken) {
       this.#jobsTaken += 1;
-      const job = this.#logged(this.#options.perform(data).finally(() => this.#jobs.finish(name, id))).then(() => {
+      const job = this.#logged(this.#options.perform(data)).then(() => {
         running.delete(job);
+        doneIds.push(id);
         if (this.#poll) void fill();
       });
       running.add(job);

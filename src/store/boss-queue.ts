@@ -63,8 +63,8 @@ export class BossQueue extends EventEmitter<Record<QueueName, []>> implements Jo
     return this.#boss.fetch<Job>(name, { batchSize: count });
   }
 
-  async finish(name: QueueName, id: string): Promise<void> {
-    await this.#boss.deleteJob(name, id);
+  async finish(name: QueueName, ids: string[]): Promise<void> {
+    await this.#boss.deleteJob(name, ids);
   }
 
   stop(): Promise<void> {

@@ -10,7 +10,7 @@ export interface JobQueue extends JobSink {
   /** Calls `listener` when this process has committed jobs to the queue. */
   on(name: QueueName, listener: () => void): unknown;
   take(name: QueueName, count: number): Promise<{ id: string; data: Job }[]>;
-  finish(name: QueueName, id: string): Promise<void>;
+  finish(name: QueueName, ids: string[]): Promise<void>;
   stop(): Promise<void>;
 }
 
