@@ -108,6 +108,7 @@ const PAGES = {
     bursar.listEvents({ run_id }),
   ],
   Overview: ({ bursar }) => [bursar.getOverview(), bursar.listBudgets()],
+  Tools: ({ bursar }) => [bursar.getToolReport()],
   'Budgets, policy and members': ({ bursar }) => [
     bursar.listBudgets(),
     bursar.getPolicy(),

@@ -63,6 +63,7 @@ export const ROUTES: Record<OperationName, Route> = {
   listKeys: { method: 'GET', path: '/keys' },
   listPolicyVersions: { method: 'GET', path: '/policy/versions' },
   getOverview: { method: 'GET', path: '/overview' },
+  getToolReport: { method: 'GET', path: '/tool-report' },
   listTenants: { method: 'GET', path: '/tenants' },
   putDestination: { method: 'PUT', path: '/tenants/:tenant/destinations/:name' },
   deleteDestination: { method: 'DELETE', path: '/tenants/:tenant/destinations/:name' },

@@ -4,7 +4,7 @@ export type { Budget } from './budgets.ts';
 export type { Caps } from './caps.ts';
 export type { Event } from './events.ts';
 export type { Delivery, Destination, Topic } from './notifications.ts';
-export type { Overview, TenantSummary } from './reports.ts';
+export type { Overview, StageTotals, TenantSummary, ToolReport, ToolSummary } from './reports.ts';
 export type { Bursar, OperationName, Output, Request } from './operations.ts';
 export type { CodeStage, Limits, Policy, Stage, ToolPolicy } from './policy.ts';
 export type { Problem, ProblemCode } from './problem.ts';

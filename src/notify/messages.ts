@@ -1,6 +1,7 @@
 // What a notification says. It names things and links to the console: opening it does nothing.
 import type { DeliveryRecord } from '../core/records.ts';
 import { toTimestamp } from '../core/time.ts';
+import { isStage, stageName } from '../format/stage.ts';
 
 export interface Message {
   /** One line, from names that cannot hold markup. */
@@ -22,13 +23,16 @@ const HEADLINES: Record<DeliveryRecord['topic'], (data: Record<string, string>) 
   test: () => 'This is a test',
 };
 
+const stageNote = (stage: unknown): string =>
+  isStage(stage) ? ` (${stageName(stage)}${stage === 'propose_only' ? ': it will not run' : ''})` : '';
+
 export function messageOf(
   { tenant_id: tenant, topic, data, created_at_ms }: DeliveryRecord,
   publicUrl: string,
 ): Message {
   const page = typeof data.action_id === 'string' ? `actions/${data.action_id}` : topic === 'test' ? '' : 'budgets';
   const link = `${publicUrl.replace(/\/$/, '')}/console/${page}?tenant=${tenant}`;
-  const text = `[${tenant}] ${HEADLINES[topic](data as Record<string, string>)}${data.stage === 'mock' ? ' (mock)' : ''}`;
+  const text = `[${tenant}] ${HEADLINES[topic](data as Record<string, string>)}${stageNote(data.stage)}`;
   return {
     text,
     link,

@@ -14,22 +14,48 @@ const EVENTS_PER_STEP = 20_000;
 const BUCKET = `case ${APPROVAL_BUCKETS_SECONDS.map((seconds) => `when latency_ms <= ${seconds * 1000} then ${seconds}`).join(' ')}
   else ${APPROVAL_BUCKETS_SECONDS.at(-1)} end::text`;
 
+// Of each action, only the first doubt counts, and only the last outcome: a provider can reverse one.
+const EARLIER_OF_KIND = `
+  select prior.type as earlier_type, prior.at as earlier_at from bursar.agent_events prior
+  where event.type in ('action.unknown', 'action.succeeded', 'action.failed')
+    and prior.tenant_id = event.tenant_id and prior.action_id = event.action_id and prior.seq < event.seq
+    and prior.type || '' = any(case event.type
+      when 'action.unknown' then array['action.unknown'] else array['action.succeeded', 'action.failed'] end)
+  order by prior.seq desc limit 1`;
+
+// A claim that finds the action in another state has only lost a race.
+const MEASURE = `case
+  when type = 'action.proposed' then case when edited_from is null then 'proposed' else 'edited' end
+  when type = 'action.unknown' then case when earlier_type is null then 'ever_unknown' end
+  when type in ('action.approved', 'action.auto_approved', 'action.rejected', 'action.expired', 'action.succeeded', 'action.failed')
+    then split_part(type, '.', 2)
+  when type = 'request.denied' and (command in ('propose', 'callTool') or command = 'claim' and code <> 'wrong_state')
+    then 'denied ' || code
+  end`;
+
+/** The names of `tool_stage` are "tool stage measure". Every name that a model invents shares the empty tool. */
+const TOOL_STAGE = `case when unlisted and stage is null then '' else tool end || ' ' || coalesce(stage, '') || ' '`;
+
 // A cost belongs to the day on which it was reserved, as it does in a budget. Every zone's days start on a
 // quarter of an hour. PostgreSQL knows other zone names than budgets do, so it is not asked for the day.
 const SUM_EVENTS = `
   select floor(extract(epoch from since) / 900)::bigint * 900000 as quarter_ms,
-    dimension, name, sum(amount)::text as amount, count(*)
-  from bursar.agent_events,
-    json_to_record(data) as facts (actual json, latency_ms bigint, agent text, model text, tool text, code text, budget text),
+    dimension, name, sum(amount)::text as amount, sum(count) as count
+  from bursar.agent_events event left join lateral (${EARLIER_OF_KIND}) earlier on true,
+    json_to_record(data) as facts (actual json, latency_ms bigint, agent text, model text, tool text, code text, budget text,
+      stage text, command text, edited_from text, unlisted boolean),
     lateral (select coalesce((actual ->> 'usd')::numeric, 0) as usd, at - coalesce(latency_ms, 0) * interval '1 ms' as reserved_at) cost,
     lateral (values
-      (actual is not null, 'total', '', usd, reserved_at),
-      (actual is not null, 'agent', agent, usd, reserved_at),
-      (actual is not null, 'model', model, usd, reserved_at),
-      (actual is not null, 'tool', tool, usd, reserved_at),
-      (type = 'request.denied', 'denial', concat_ws(' ', code, budget), 0, at),
-      (type = 'action.approved', 'approval', ${BUCKET}, latency_ms, at)
-    ) as entry (applies, dimension, name, amount, since)
+      (actual is not null, 'total', '', usd, 1, reserved_at),
+      (actual is not null, 'agent', agent, usd, 1, reserved_at),
+      (actual is not null, 'model', model, usd, 1, reserved_at),
+      (actual is not null, 'tool', tool, usd, 1, reserved_at),
+      (type = 'request.denied', 'denial', concat_ws(' ', code, budget), 0, 1, at),
+      (type = 'action.approved', 'approval', ${BUCKET}, latency_ms, 1, at),
+      (true, 'tool_stage', ${TOOL_STAGE} || ${MEASURE}, 0, 1, at),
+      (earlier_type <> 'action.unknown', 'tool_stage', ${TOOL_STAGE} || split_part(earlier_type, '.', 2), 0, -1, earlier_at),
+      (actual is not null and stage is not null, 'tool_stage', ${TOOL_STAGE} || 'usd', usd, 1, reserved_at)
+    ) as entry (applies, dimension, name, amount, count, since)
   where tenant_id = $1 and seq > $2 and seq <= $3 and type <> 'reservation.reserved' and applies and name is not null
   group by 1, 2, 3`;
 
@@ -84,7 +110,7 @@ export function totalsSince(
   snapshot: Snapshot,
   dimension: DailyTotal['dimension'],
   firstDay: string,
-  limit: number,
+  limit: number | null,
 ): Promise<Total[]> {
   const name = dimension === 'total' ? 'day' : 'name';
   const query = builder
@@ -104,6 +130,21 @@ export function totalsSince(
       .limit(limit),
   );
 }
+
+/** The actions whose outcome is unknown now, named as the totals of `tool_stage` are. */
+export const stillUnknown = (snapshot: Snapshot): Promise<Total[]> =>
+  snapshot.select(
+    builder
+      .selectFrom('agent_actions')
+      .select([
+        sql<string>`tool || ' ' || stage || ' still_unknown'`.as('name'),
+        sql<string>`'0'`.as('amount'),
+        sql<number>`count(*)`.as('count'),
+      ])
+      .where('tenant_id', '=', snapshot.tenantId)
+      .where('state', '=', 'unknown')
+      .groupBy(['tool', 'stage']),
+  );
 
 /** Across all tenants, so only for the platform's owner. */
 export const listTenantSettings = (run: Sql, after: string, prefix: string, limit: number): Promise<SettingsRecord[]> =>

@@ -6,7 +6,7 @@ import type { Records } from '../core/records.ts';
 export interface DailyTotal {
   tenant_id: string;
   day: string;
-  dimension: 'total' | 'agent' | 'model' | 'tool' | 'denial' | 'approval';
+  dimension: 'total' | 'agent' | 'model' | 'tool' | 'denial' | 'approval' | 'tool_stage';
   name: string;
   /** Dollars, or for approvals milliseconds. */
   amount: string;

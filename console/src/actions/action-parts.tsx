@@ -4,7 +4,7 @@ import type { ReactNode } from 'react';
 import type { Action } from '../api/client.ts';
 import { formatMoney } from '../../../src/format/money.ts';
 import { humanize } from '../../../src/format/text.ts';
-import { MockBadge, StatusBadge } from '../ui/badges.tsx';
+import { StageBadge, StatusBadge } from '../ui/badges.tsx';
 import { Meta } from '../ui/layout.tsx';
 import { SafeText } from '../ui/safe-text.tsx';
 import { Age, TimeLeft } from '../ui/time.tsx';
@@ -65,7 +65,7 @@ export function ActionStatus({ action, isLive, children }: ActionStatusProps): R
         <StatusBadge status={action.state} />
       </span>
       {action.reason !== null && <SafeText>{action.reason}</SafeText>}
-      <MockBadge stage={action.stage} />
+      <StageBadge stage={action.stage} />
       {action.expires_at === null ? (
         <Age verb="proposed" since={action.created_at} />
       ) : (

@@ -2,6 +2,7 @@ import { Button, TextArea } from '@radix-ui/themes';
 import { type UseMutationResult, useMutation } from '@tanstack/react-query';
 import { type ReactNode, useState } from 'react';
 import { type Action, type Identity, type Request, bursar } from '../api/client.ts';
+import { STAGE_WORDS } from '../../../src/format/stage.ts';
 import { useViewer } from '../session/identity.ts';
 import { CommandDialog } from '../ui/command-dialog.tsx';
 import { Labeled } from '../ui/labeled.tsx';
@@ -68,6 +69,9 @@ function DecisionForm({ action, deciding, note, onNote, onOpen }: DecisionFormPr
     );
   return (
     <>
+      <Notice color={action.stage === 'live' ? 'amber' : 'gray'}>
+        <strong>{STAGE_WORDS[action.stage].label}.</strong> {STAGE_WORDS[action.stage].meaning}
+      </Notice>
       {obstacle && <Notice color="gray">{obstacle}</Notice>}
       {choices.length > 0 && (
         <Labeled label="Note for the agent (optional)">
@@ -134,7 +138,7 @@ export function Decision({ action }: { action: Action }): ReactNode {
         // It opens on "Go back", so that neither a letter nor a space or Enter after it can approve.
         <CommandDialog
           title="Approve this?"
-          description="You approve exactly the request on this page."
+          description={`You approve exactly the request on this page. ${STAGE_WORDS[action.stage].meaning}`}
           submitLabel="Approve"
           command={deciding}
           onSubmit={() => deciding.mutate('approve')}

@@ -3,7 +3,7 @@ import { type ReactNode, useState } from 'react';
 import { ActionAmount, ActionLink, ActionTitle } from '../actions/action-parts.tsx';
 import type { Action } from '../api/client.ts';
 import { type ActionFilter, useActions } from '../api/queries.ts';
-import { MockBadge } from '../ui/badges.tsx';
+import { StageBadge } from '../ui/badges.tsx';
 import { Meta, Page, Panel } from '../ui/layout.tsx';
 import { PagedList } from '../ui/paged-list.tsx';
 import { SafeText } from '../ui/safe-text.tsx';
@@ -45,7 +45,7 @@ function StuckActions({ title, hint, empty, verb, filter, isStuck = () => true }
                 <Meta>
                   <Age verb={verb} since={action.changed_at} />
                   {action.expires_at !== null && <TimeLeft until={action.expires_at} />}
-                  <MockBadge stage={action.stage} />
+                  <StageBadge stage={action.stage} />
                 </Meta>
               </div>
               <ResolveButton action={action} onClick={() => setResolving(action)} />

@@ -43,6 +43,14 @@ export const useOverview = (days: number): UseQueryResult<Overview> =>
     refetchInterval: REPORT_POLL_MS,
   });
 
+export const useToolReport = (days: number): UseQueryResult<Output<'getToolReport'>> =>
+  useQuery({
+    queryKey: ['manage', 'tools', days],
+    queryFn: () => bursar.getToolReport({ days }),
+    placeholderData: keepPreviousData,
+    refetchInterval: REPORT_POLL_MS,
+  });
+
 export const useBudgets = (): UseQueryResult<Budget[]> =>
   useQuery({ queryKey: ['manage', 'budgets'], queryFn: () => collect(bursar.listBudgets) });
 

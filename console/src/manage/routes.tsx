@@ -3,6 +3,7 @@ import { type AnyRoute, createRoute, lazyRouteComponent } from '@tanstack/react-
 // Each page loads on its first visit, so that the inbox does not wait for charts or a YAML parser.
 const PAGES = {
   '/overview': lazyRouteComponent(() => import('./overview/overview-page.tsx'), 'OverviewPage'),
+  '/tools': lazyRouteComponent(() => import('./tools/tools-page.tsx'), 'ToolsPage'),
   '/budgets': lazyRouteComponent(() => import('./budgets/budgets-page.tsx'), 'BudgetsPage'),
   '/policy': lazyRouteComponent(() => import('./policy/policy-page.tsx'), 'PolicyPage'),
   '/members': lazyRouteComponent(() => import('./members/members-page.tsx'), 'MembersPage'),

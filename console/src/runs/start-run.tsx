@@ -1,10 +1,11 @@
-import { Button, RadioCards, Select, Text } from '@radix-ui/themes';
+import { Button, RadioCards, SegmentedControl, Select, Text } from '@radix-ui/themes';
 import { useMutation } from '@tanstack/react-query';
 import { useNavigate } from '@tanstack/react-router';
 import { type ReactNode, useState } from 'react';
-import { type Output, bursar } from '../api/client.ts';
+import { type Json, type Output, bursar } from '../api/client.ts';
 import { useAgents } from '../api/queries.ts';
-import { jsonEntry, readEntry } from '../format/json-form.ts';
+import { type Entry, jsonEntry, readEntry } from '../format/json-form.ts';
+import { badInput } from '../manage/parts/inputs.tsx';
 import { useViewer } from '../session/identity.ts';
 import { CommandDialog } from '../ui/command-dialog.tsx';
 import { EntryInput } from '../ui/entry-input.tsx';
@@ -12,6 +13,7 @@ import { Labeled } from '../ui/labeled.tsx';
 import { Muted } from '../ui/layout.tsx';
 import { Loaded } from '../ui/loaded.tsx';
 import { SafeText } from '../ui/safe-text.tsx';
+import { NewInput, errorAt, formOf, inputFrom } from './new-input.tsx';
 
 type Agent = Output<'listAgents'>['items'][number];
 
@@ -70,19 +72,38 @@ function SuggestionChoice({ items, value, onChange }: ChoiceProps<Agent['suggest
 }
 
 const NO_INPUT = jsonEntry({});
+const SEE_FIELDS = badInput('Correct the fields that are marked above.');
+
+function GivenInput({ agent, entry, onChange }: { agent: Agent; entry: Entry; onChange: (entry: Entry) => void }): ReactNode {
+  if (agent.suggestions.length === 0) {
+    const hint = 'This agent suggests nothing, so give its input as JSON.';
+    return <EntryInput label="Input" hint={hint} entry={entry} onChange={onChange} />;
+  }
+  return (
+    <SuggestionChoice
+      items={agent.suggestions}
+      value={entry === NO_INPUT ? '' : entry.text}
+      onChange={(text) => onChange({ ...entry, text })}
+    />
+  );
+}
 
 function StartRunDialog({ onClose }: { onClose: () => void }): ReactNode {
   const agents = useAgents();
   const [agentName, setAgentName] = useState<string>();
   const [entry, setEntry] = useState(NO_INPUT);
+  const [source, setSource] = useState('suggested');
   const agent = agents.data?.items.find(({ name }) => agentName === undefined || name === agentName);
-  const { value: input } = readEntry(entry);
   const hasSuggestions = Boolean(agent?.suggestions.length);
+  const offered = agent && formOf(agent.input_schema);
+  const form = source === 'new' || !hasSuggestions ? offered : undefined;
+  const { value: given } = readEntry(entry);
   const navigate = useNavigate();
   const starting = useMutation({
-    mutationFn: (name: string) => bursar.startRun({ agent: name, input }),
+    mutationFn: (request: { agent: string; input: Json | undefined }) => bursar.startRun(request),
     onSuccess: ({ id }) => navigate({ to: '/runs/$runId', params: { runId: id } }),
   });
+  const isAtField = form && Object.keys(form.properties).some((field) => errorAt(form, field, starting.error));
 
   function chooseAgent(name: string): void {
     setAgentName(name);
@@ -94,29 +115,25 @@ function StartRunDialog({ onClose }: { onClose: () => void }): ReactNode {
       title="Start a run"
       description="It runs in your name, so you cannot approve what it proposes."
       submitLabel="Start run"
-      canSubmit={agent !== undefined && input !== undefined && !(hasSuggestions && entry === NO_INPUT)}
-      command={starting}
-      onSubmit={() => agent && starting.mutate(agent.name)}
+      canSubmit={!!form || (!!agent && given !== undefined && !(hasSuggestions && entry === NO_INPUT))}
+      command={{ isPending: starting.isPending, error: isAtField ? SEE_FIELDS : starting.error }}
+      onSubmit={(data) => agent && starting.mutate({ agent: agent.name, input: form ? inputFrom(form, data) : given })}
       onClose={onClose}
     >
       <Loaded query={agents}>
         {({ items }) => <AgentChoice items={items} value={agent?.name ?? ''} onChange={chooseAgent} />}
       </Loaded>
-      {agent &&
-        (hasSuggestions ? (
-          <SuggestionChoice
-            items={agent.suggestions}
-            value={entry === NO_INPUT ? '' : entry.text}
-            onChange={(text) => setEntry({ ...entry, text })}
-          />
-        ) : (
-          <EntryInput
-            label="Input"
-            hint="This agent suggests nothing, so give its input as JSON."
-            entry={entry}
-            onChange={setEntry}
-          />
-        ))}
+      {offered && hasSuggestions && (
+        <SegmentedControl.Root aria-label="Where the input comes from" value={source} onValueChange={setSource}>
+          <SegmentedControl.Item value="suggested">Suggested</SegmentedControl.Item>
+          <SegmentedControl.Item value="new">{offered.title}</SegmentedControl.Item>
+        </SegmentedControl.Root>
+      )}
+      {form ? (
+        <NewInput key={agent?.name} form={form} error={starting.error} />
+      ) : (
+        agent && <GivenInput agent={agent} entry={entry} onChange={setEntry} />
+      )}
     </CommandDialog>
   );
 }

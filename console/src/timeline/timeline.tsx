@@ -3,7 +3,7 @@ import type { ReactNode } from 'react';
 import type { Event } from '../api/client.ts';
 import { useEvents } from '../api/queries.ts';
 import { formatClock, formatMoment } from '../format/time.ts';
-import { MockBadge } from '../ui/badges.tsx';
+import { StageBadge } from '../ui/badges.tsx';
 import { Meta, Panel } from '../ui/layout.tsx';
 import { Loaded } from '../ui/loaded.tsx';
 import { SafeText } from '../ui/safe-text.tsx';
@@ -25,7 +25,7 @@ function Entry({ event, namesTool }: { event: Event; namesTool: boolean }): Reac
   return (
     <li data-tone={tone}>
       <div>
-        <SafeText>{title}</SafeText> <MockBadge stage={event.data.stage} />
+        <SafeText>{title}</SafeText> <StageBadge stage={event.data.stage} />
         <Meta>
           {namesTool && <EventTool event={event} />}
           {details.map((detail) => (

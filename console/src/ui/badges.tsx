@@ -1,6 +1,7 @@
 import { Badge, type BadgeProps } from '@radix-ui/themes';
 import type { ReactNode } from 'react';
-import type { ActionState, RunStatus } from '../api/client.ts';
+import type { ActionState, RunStatus, Stage } from '../api/client.ts';
+import { STAGE_WORDS, isStage } from '../../../src/format/stage.ts';
 
 const STATUSES: Record<ActionState | RunStatus, [label: string, color: BadgeProps['color']]> = {
   pending: ['Needs approval', 'amber'],
@@ -28,11 +29,18 @@ export function StatusBadge({ status }: { status: ActionState | RunStatus }): Re
   );
 }
 
-export function MockBadge({ stage }: { stage: unknown }): ReactNode {
-  if (stage !== 'mock') return null;
+const STAGE_LOOKS: Record<Stage, Pick<BadgeProps, 'color' | 'variant'>> = {
+  mock: { color: 'violet', variant: 'outline' },
+  propose_only: { color: 'cyan', variant: 'outline' },
+  live: { color: 'gray', variant: 'solid' },
+};
+
+/** It takes any value, since an event's data may name no stage. */
+export function StageBadge({ stage }: { stage: unknown }): ReactNode {
+  if (!isStage(stage)) return null;
   return (
-    <Badge color="violet" variant="outline" highContrast title="Goes to a mock provider. Nothing real happens.">
-      Mock
+    <Badge {...STAGE_LOOKS[stage]} highContrast title={STAGE_WORDS[stage].meaning}>
+      {STAGE_WORDS[stage].label}
     </Badge>
   );
 }

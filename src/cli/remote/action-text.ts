@@ -1,6 +1,7 @@
 // An action, whole, with each part under the name of whoever wrote it.
 import type { Action } from '../../api/types.ts';
 import { formatMoney } from '../../format/money.ts';
+import { STAGE_WORDS } from '../../format/stage.ts';
 import { hasHidden } from '../../format/text.ts';
 import { fields, moment, paragraphs } from './text.ts';
 import { toYaml } from '../../format/yaml.ts';
@@ -32,7 +33,7 @@ function overview(action: Action): string {
     Expires: moment(action.expires_at),
     Resources: action.resources.join(', '),
     Tool: action.tool,
-    Stage: stage === 'mock' ? 'MOCK: nothing real will happen' : 'live',
+    Stage: `${STAGE_WORDS[stage].label.toUpperCase()}. ${STAGE_WORDS[stage].meaning}`,
     Summary: action.summary,
     Amount: money && formatMoney(money),
     'ALREADY DONE': action.previous_action_id && `${action.previous_action_id} succeeded with the same business key`,

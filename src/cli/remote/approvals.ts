@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { Action, ActionState } from '../../api/types.ts';
 import { formatMoney } from '../../format/money.ts';
+import { stageName } from '../../format/stage.ts';
 import { EXIT_NO } from './failure.ts';
 import { limitFlag } from './flags.ts';
 import { newest } from './pages.ts';
@@ -15,7 +16,7 @@ interface DecisionFlags {
 
 export const ACTION_COLUMNS: Columns<Action> = {
   ACTION: ({ id }) => id,
-  TOOL: ({ tool, stage }) => (stage === 'mock' ? `${tool} (MOCK)` : tool),
+  TOOL: ({ tool, stage }) => `${tool} (${stageName(stage).toUpperCase()})`,
   AMOUNT: ({ money }) => money && formatMoney(money),
   STATE: ({ state }) => state,
   ROLE: ({ role }) => role,
@@ -71,7 +72,8 @@ async function approve(session: Session, action_id: string, flags: DecisionFlags
   }
   const action = await bursar.decide({ action_id, decision: 'approve', hash, note: flags.note });
   const rest = action.state === 'pending' ? ` It still waits: ${action.approvals_needed} people must approve it.` : '';
-  return session.print(action, inline(`You approved ${action_id}.${rest}`));
+  const caveat = action.stage === 'propose_only' ? ' It is only a proposal, and will not run.' : '';
+  return session.print(action, inline(`You approved ${action_id}.${rest}${caveat}`));
 }
 
 async function reject(session: Session, action_id: string, flags: DecisionFlags): Promise<void> {

@@ -12,6 +12,7 @@ import { addPolicyCommands } from './policy.ts';
 import { addRunCommands } from './runs.ts';
 import { DEFAULT_URL } from './session.ts';
 import { addTenantCommands } from './tenants.ts';
+import { addToolCommands } from './tools.ts';
 
 export function addRemoteCommands(program: Command): void {
   program
@@ -36,6 +37,7 @@ export function addRemoteCommands(program: Command): void {
   addRunCommands(group('runs', 'list, read and cancel runs'));
   addBudgetCommands(group('budgets', 'set, raise and freeze budgets'));
   addPolicyCommands(group('policy', 'read, compare and apply policy'));
+  addToolCommands(group('tools', 'see how each tool has done in each stage'));
   addEventCommands(group('events', 'follow and export the event log'));
   addTenantCommands(group('tenants', 'create and freeze tenants'));
   addMemberCommands(group('members', 'manage people and their roles'));

@@ -2,7 +2,7 @@ import { Link } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
 import type { Event } from '../../api/client.ts';
 import { formatClock, formatMoment } from '../../format/time.ts';
-import { MockBadge } from '../../ui/badges.tsx';
+import { StageBadge } from '../../ui/badges.tsx';
 import { Field, Fields } from '../../ui/fields.tsx';
 import { JsonView } from '../../ui/json-view.tsx';
 import { Meta } from '../../ui/layout.tsx';
@@ -46,7 +46,7 @@ export function EventEntry({ event }: { event: Event }): ReactNode {
   const summary = (
     <div className="m-event" data-tone={tone}>
       <div>
-        <SafeText>{title}</SafeText> <MockBadge stage={event.data.stage} />
+        <SafeText>{title}</SafeText> <StageBadge stage={event.data.stage} />
         <Meta>
           {details.map((detail, index) => (
             <SafeText key={index}>{detail}</SafeText>

@@ -1,5 +1,3 @@
-import { SegmentedControl } from '@radix-ui/themes';
-import { useNavigate, useSearch } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
 import type { Budget, Overview } from '../../api/client.ts';
 import { fromQuantity } from '../../../../src/api/amounts.ts';
@@ -10,15 +8,13 @@ import { Muted, Panel } from '../../ui/layout.tsx';
 import { Loaded } from '../../ui/loaded.tsx';
 import { Allowances, BudgetScope, BudgetTags, BudgetUse, raisedLimit } from '../budgets/budget-use.tsx';
 import { Item, ManagePage } from '../parts/page.tsx';
+import { PeriodChoice, usePeriodDays } from '../parts/period.tsx';
 import { counted, formatAmount, formatSpend, sum } from '../parts/quantity.ts';
 import { type Total, Totals } from '../parts/totals.tsx';
 import { useBudgets, useOverview } from '../queries.ts';
 import { ColumnChart } from './column-chart.tsx';
 import { DailySpend, dailyBudgetOf } from './daily-spend.tsx';
 import { Denials, SpendBy } from './rankings.tsx';
-
-const PERIODS_DAYS = [7, 30, 90, 365];
-const DEFAULT_DAYS = 30;
 
 const formatSeconds = (seconds: number): string => (seconds < 60 ? `${seconds} s` : formatDuration(seconds * 1000));
 
@@ -94,30 +90,14 @@ function Report({ overview, budgets }: { overview: Overview; budgets: Budget[] }
 }
 
 export function OverviewPage(): ReactNode {
-  const search: Record<string, unknown> = useSearch({ strict: false });
-  const days = PERIODS_DAYS.find((period) => period === search.days) ?? DEFAULT_DAYS;
-  const navigate = useNavigate();
+  const days = usePeriodDays();
   const [overview, budgets] = [useOverview(days), useBudgets()];
   const data = overview.data && budgets.data && { overview: overview.data, budgets: budgets.data };
-  const period = (
-    <SegmentedControl.Root
-      className="m-period"
-      aria-label="Period"
-      value={String(days)}
-      onValueChange={(value) => void navigate({ href: `${location.pathname}?days=${value}`, replace: true })}
-    >
-      {PERIODS_DAYS.map((option) => (
-        <SegmentedControl.Item key={option} value={String(option)}>
-          {option} days
-        </SegmentedControl.Item>
-      ))}
-    </SegmentedControl.Root>
-  );
   return (
     <ManagePage
       title="Overview"
       hint={`Settled costs, by the day in ${useViewer().time_zone}. Totals above $1 are rounded to the cent.`}
-      control={period}
+      control={<PeriodChoice />}
     >
       <Loaded query={{ data, error: overview.error ?? budgets.error }}>{(report) => <Report {...report} />}</Loaded>
     </ManagePage>

@@ -22,9 +22,13 @@ const CAUSES: Record<string, string | undefined> = {
   forbidden: 'Not permitted',
   not_priced: 'Model has no price',
   ineligible: 'Failed the tool’s own check',
+  invalid_request: 'Arguments not valid',
+  stage_mismatch: 'Code lacks the stage',
   self_approval: 'Approving one’s own request',
   hash_mismatch: 'Request changed after it was shown',
 } satisfies Partial<Record<ProblemCode, string>>;
+
+export const causeInWords = (code: string): string => CAUSES[code] ?? humanize(code);
 
 function Ranking({ ranks, empty, tone }: { ranks: Rank[]; empty: string; tone?: 'caution' }): ReactNode {
   if (ranks.length === 0) return <Muted>{empty}</Muted>;
@@ -67,7 +71,7 @@ export function SpendBy({ noun, spend }: { noun: string; spend: Overview['agents
 
 export function Denials({ denials }: { denials: Overview['denials'] }): ReactNode {
   const ranks = denials.map(({ code, budget, count }) => ({
-    name: CAUSES[code] ?? humanize(code),
+    name: causeInWords(code),
     note: budget ?? undefined,
     size: BigInt(count),
     figure: formatCount(count),
