@@ -11,6 +11,8 @@ export interface ToolContext {
   /** Which of the tool's providers to use. */
   stage: CodeStage;
   run: Pick<Run, 'id' | 'agent' | 'user' | 'labels'>;
+  /** Decrypts the input of the hosted run that this run is, or descends from. */
+  runInput(): Promise<Json | undefined>;
 }
 
 export interface AttemptContext extends ToolContext {
@@ -80,6 +82,14 @@ export type AgentStep =
   | { status: 'failed'; reason: string }
   | { status: 'waiting'; state: string; actionIds: string[] };
 
+/** What a run is about, such as a ticket. A later run is refused if it gives the same id with other content. */
+export interface Subject {
+  id: string;
+  content: Json;
+  /** The field of the input that the refusal names. */
+  field: string;
+}
+
 export interface AgentDefinition<Schema extends z.ZodType = z.ZodType> {
   name: string;
   input: Schema;
@@ -87,6 +97,7 @@ export interface AgentDefinition<Schema extends z.ZodType = z.ZodType> {
   tools?: string[];
   /** Labels for the run, which budgets can match and tools can read. */
   labels?(input: z.output<Schema>): Labels;
+  subject?(input: z.output<Schema>, context: { tenant: string }): Awaitable<Subject | undefined>;
   /** Inputs that the console offers to operators who start a run, such as open tickets. */
   suggestions?(context: { tenant: string }): Awaitable<{ title: string; detail?: string; input: Json }[]>;
   /** Works until the agent ends or has to wait. Called again, in any process, when an awaited action moves. */

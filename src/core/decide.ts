@@ -3,12 +3,13 @@ import { type Changes, Draft, type Environment, type State } from './draft.ts';
 import type { NewEvent } from './events.ts';
 import { type Caller, type Principal, actorName, authenticate, authorize } from './identity.ts';
 import { notify } from './notifications.ts';
-import { SETTINGS_ID, policyVersions } from './policy.ts';
+import { SETTINGS_ID, currentPolicy, policyVersions } from './policy.ts';
 import { type Receipt, firstAnswer, keepAnswer } from './receipts.ts';
 import type { Job, Key } from './records.ts';
 import { type Refusable, type Refusal, isRefusal, notFound } from './refusal.ts';
 import { type CommandInput, type CommandName, RULES, type Rule } from './rules.ts';
 import { updateClocks } from './run-clock.ts';
+import { own } from './validation.ts';
 
 /** Added to each of a command's events. */
 export interface Trace {
@@ -75,7 +76,8 @@ function recordDenial(draft: Draft, { name, input }: Command, { problem, evidenc
   const action = action_id === undefined ? null : draft.find('actions', action_id);
   const run = run_id === undefined ? null : draft.find('runs', run_id);
   const subject = { run_id: (action?.run_id ?? run?.id) || null, action_id: action?.id, ...draft.subject };
-  const about = { command: name, tool: tool ?? action?.tool, ...policyVersions(draft) };
+  const unlisted = (tool !== undefined && !own(currentPolicy(draft).tools, tool)) || undefined;
+  const about = { command: name, tool: tool ?? action?.tool, stage: action?.stage, unlisted, ...policyVersions(draft) };
   draft.emit('request.denied', subject, { ...about, code: problem.code, ...evidence });
 }
 

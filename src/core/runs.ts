@@ -1,4 +1,5 @@
 // The commands that start and end runs.
+import type { Subject } from '../api/definitions.ts';
 import type { Input, Output } from '../api/operations.ts';
 import type { Run } from '../api/runs.ts';
 import type { Labels } from '../api/values.ts';
@@ -6,6 +7,7 @@ import { checkNotFrozen } from './admission.ts';
 import { formatUsd, toQuantities } from '../api/amounts.ts';
 import { runBalanceId } from './budgets.ts';
 import type { Draft } from './draft.ts';
+import { digest } from './hashing.ts';
 import { type Principal, findMember, mintCredential } from './identity.ts';
 import { emptyBalance } from './ledger.ts';
 import { currentPolicy, policyVersions } from './policy.ts';
@@ -27,9 +29,11 @@ export const agentPayloadId = (runId: string, part: 'input' | 'state' | 'output'
 export interface HostedAgent {
   labels: Labels;
   tools: string[] | null;
+  subject: Subject | undefined;
 }
 
-type StartRun = Input<'startRun'> & { hosted?: HostedAgent };
+/** `refusal` is why the agent's code was not asked. It stands even if the caller has since gained the role. */
+type StartRun = Input<'startRun'> & { hosted?: HostedAgent; refusal?: Refusal };
 
 export function runView(draft: Draft, run: RunRecord): Run {
   const { settled, reserved } = draft.get('balances', runBalanceId(run.id));
@@ -111,8 +115,17 @@ function narrowTools(...lists: (string[] | null | undefined)[]): string[] | null
   return first ? [...first].filter((tool) => others.every((other) => other.has(tool))) : null;
 }
 
+/** The first run on a subject fixes its content, of which only a hash is kept here. */
+function pinSubject(draft: Draft, { agent, hosted }: StartRun): Refusal | undefined {
+  if (!hosted?.subject) return undefined;
+  const { field, ...subject } = hosted.subject;
+  const [id, hash] = [`subject/${digest([agent, subject.id])}`, digest(subject)];
+  const pinned = draft.find('marks', id) ?? draft.put('marks', { tenant_id: draft.tenantId, id, target_id: hash });
+  return pinned.target_id === hash ? undefined : invalid(`input.${field}`, 'is already in use, with different content');
+}
+
 export function startRun(draft: Draft, input: StartRun, principal: Principal): Refusable<Output<'startRun'>> {
-  const parent = checkNotFrozen(draft) ?? findParent(draft, principal, input);
+  const parent = input.refusal ?? checkNotFrozen(draft) ?? findParent(draft, principal, input);
   if (isRefusal(parent)) return parent;
   const user = chooseUser(draft, principal, input, parent);
   if (isRefusal(user)) return user;
@@ -120,6 +133,8 @@ export function startRun(draft: Draft, input: StartRun, principal: Principal): R
   if (isRefusal(labels)) return labels;
   const limits = resolveLimits(currentPolicy(draft), input.limits ?? {}, principal.kind !== 'member');
   if (isRefusal(limits)) return limits;
+  const conflict = pinSubject(draft, input);
+  if (conflict) return conflict;
 
   const id = draft.environment.newId('run');
   const run = saveRun(draft, {

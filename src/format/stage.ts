@@ -15,7 +15,9 @@ export const isStage = (value: unknown): value is Stage =>
 export const stageName = (stage: Stage): string => STAGE_WORDS[stage].label.toLowerCase();
 
 export const audienceInWords = ({ stage, live_for }: ToolSummary): string | undefined =>
-  stage === 'live' && live_for ? `live for ${listInWords(live_for) || 'nobody'}, and propose only for others` : undefined;
+  stage === 'live' && live_for
+    ? `live for ${listInWords(live_for) || 'nobody'}, and propose only for others`
+    : undefined;
 
 /** Why every call of the tool is refused, if policy wants a stage that its code lacks. */
 export const mismatchInWords = ({ stage, supported_stages }: ToolSummary): string | undefined =>

@@ -29,13 +29,14 @@ export class AgentHost {
     if (this.#agents.size < definitions.length) throw new Error('Two agents have the same name.');
   }
 
-  prepare(name: string, given: Json): Refusable<HostedAgent> {
+  async prepare(tenant: string, name: string, given: Json): Promise<Refusable<HostedAgent>> {
     const agent = this.#agents.get(name);
     if (!agent) return invalid('agent', `"${name}" is not hosted here, so the run cannot take an input`);
     const input = parse(agent.input, given, ['input']);
     if (isRefusal(input)) return input;
     const labels = parse(Labels, agent.labels?.(input) ?? {}, ['input']);
-    return isRefusal(labels) ? labels : { labels, tools: agent.tools ?? null };
+    if (isRefusal(labels)) return labels;
+    return { labels, tools: agent.tools ?? null, subject: await agent.subject?.(input, { tenant }) };
   }
 
   async describe(tenant: string): Promise<Output<'listAgents'>> {

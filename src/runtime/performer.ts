@@ -1,5 +1,6 @@
 // Performs a validated call. Most go straight to the writer or to a read; a few need work outside the lock.
 import type { Input, Output } from '../api/operations.ts';
+import type { ToolReport } from '../api/reports.ts';
 import type { Command } from '../core/decide.ts';
 import { type Refusable, isRefusal } from '../core/refusal.ts';
 import { RULES } from '../core/rules.ts';
@@ -8,6 +9,7 @@ import type { AgentHost } from './agent-host.ts';
 import { READS, type ReadName, performRead, viewAs } from './reads.ts';
 import { updateTotals } from './reports.ts';
 import type { Services } from './services.ts';
+import { withCode } from './tool-report.ts';
 import type { ToolRunner } from './tool-runner.ts';
 
 export type Call = Omit<Command, 'name' | 'input'> & { name: string; input: unknown };
@@ -23,6 +25,11 @@ export interface Parts {
 export function performerOf({ storage, writer }: Services, { tools, agents, accounts }: Parts): Perform {
   const read = (call: Call): Promise<Refusable<unknown>> =>
     performRead(storage, call as Call & { name: ReadName; input: never });
+
+  async function report(call: Call): Promise<Refusable<unknown>> {
+    const refusal = await viewAs(storage, call, READS[call.name as ReadName].by, () => undefined);
+    return refusal ?? updateTotals(storage, [call.tenantId]).then(() => read(call));
+  }
 
   const special = {
     async propose(command: Command<'propose'>): Promise<Refusable<unknown>> {
@@ -45,7 +52,11 @@ export function performerOf({ storage, writer }: Services, { tools, agents, acco
     },
     async startRun(command: Command<'startRun'>): Promise<Refusable<Output<'startRun'>>> {
       const input: Input<'startRun'> = command.input;
-      const hosted = input.input === undefined ? undefined : agents.prepare(input.agent, input.input);
+      if (input.input === undefined) return writer.submit(command);
+      // The agent's code runs only for a caller who may start runs. The command records a denial.
+      const refusal = await viewAs(storage, command, RULES.startRun.by, () => undefined);
+      if (refusal) return writer.submit({ ...command, input: { ...input, refusal } });
+      const hosted = await agents.prepare(command.tenantId, input.agent, input.input);
       return isRefusal(hosted) ? hosted : writer.submit({ ...command, input: { ...input, hosted } });
     },
     dryRun: (command: Command<'dryRun'>) =>
@@ -53,9 +64,11 @@ export function performerOf({ storage, writer }: Services, { tools, agents, acco
     whoAmI: ({ tenantId, caller }: Call) => accounts.whoAmI(tenantId, caller),
     listAgents: async (call: Call) =>
       (await viewAs(storage, call, RULES.startRun.by, () => undefined)) ?? agents.describe(call.tenantId),
-    async getOverview(call: Call): Promise<Refusable<unknown>> {
-      const refusal = await viewAs(storage, call, READS.getOverview.by, () => undefined);
-      return refusal ?? updateTotals(storage, [call.tenantId]).then(() => read(call));
+    getOverview: report,
+    async getToolReport(call: Call): Promise<Refusable<ToolReport>> {
+      const found = (await report(call)) as Refusable<ToolReport>;
+      if (isRefusal(found)) return found;
+      return { ...found, tools: found.tools.map((tool) => withCode(tool, tools.codeOf(tool.name))) };
     },
   };
   const performers = new Map(Object.entries(special) as [string, Perform][]);

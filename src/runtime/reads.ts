@@ -37,6 +37,7 @@ import {
   whoAmI,
 } from './directory-reads.ts';
 import { getOverview } from './reports.ts';
+import { getToolReport } from './tool-report.ts';
 
 export type ReadName = Exclude<OperationName | CyclesName, CommandName | 'listTenants' | 'listAgents'>;
 type ReadInput<Name extends ReadName> = Name extends OperationName
@@ -85,6 +86,7 @@ export const READS: { [Name in ReadName]: Read<Name> } = {
   listPlatformDestinations: { by: ['admin'], answer: listDestinations },
   listDeliveries: { by: ADMINS, answer: listDeliveries },
   getOverview: { by: STAFF_AND_ADMIN, answer: getOverview },
+  getToolReport: { by: STAFF_AND_ADMIN, answer: getToolReport },
   getPolicy: { by: STAFF_AND_ADMIN, answer: getPolicy },
   getDefaultPolicy: { by: ['admin'], answer: getPolicy },
   listBudgets: { by: STAFF_AND_ADMIN, answer: listBudgets },

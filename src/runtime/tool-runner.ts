@@ -13,6 +13,7 @@ import type { Command } from '../core/decide.ts';
 import type { ActionRecord, Key, RunRecord } from '../core/records.ts';
 import { type Refusable, isRefusal } from '../core/refusal.ts';
 import { RULES } from '../core/rules.ts';
+import { agentPayloadId } from '../core/runs.ts';
 import { read } from '../store/reader.ts';
 import { unavailable } from '../store/writer.ts';
 import { HostedTool } from './hosted-tool.ts';
@@ -34,11 +35,15 @@ interface Work extends Attempt {
   args: JsonObject;
 }
 
-const contextOf = ({ tenant_id: tenant, id, agent, user_id: user, labels }: RunRecord, stage: Stage): ToolContext => ({
-  tenant,
-  stage: codeStageOf(stage),
-  run: { id, agent, user, labels },
-});
+function contextOf({ storage }: Services, run: RunRecord, stage: Stage): ToolContext {
+  const { tenant_id: tenant, id, agent, user_id: user, labels } = run;
+  const inputId = agentPayloadId(run.root_id ?? id, 'input');
+  const runInput: ToolContext['runInput'] = () =>
+    read(storage, tenant, [{ table: 'payloads', id: inputId }], (snapshot) =>
+      snapshot.view((draft) => draft.find('payloads', inputId)?.value.input),
+    );
+  return { tenant, stage: codeStageOf(stage), run: { id, agent, user, labels }, runInput };
+}
 
 const attemptContext = ({ tool, action, context }: Attempt): AttemptContext => ({
   ...context,
@@ -111,7 +116,7 @@ export class ToolRunner {
   }
 
   async prepare(tool: RunnableTool, given: JsonObject, run: RunRecord, stage: Stage): Promise<Refusable<Prepared>> {
-    const context = contextOf(run, stage);
+    const context = contextOf(this.#services, run, stage);
     try {
       return { ...(await tool.prepare(given, context)), stage: context.stage };
     } catch (error) {
@@ -129,7 +134,7 @@ export class ToolRunner {
   /** For an action that was claimed as it was proposed. */
   executeClaimed(tool: RunnableTool, run: RunRecord, id: string, claim: Claim): Promise<Refusable<Action>> {
     const action = { tenant_id: run.tenant_id, id, tool: tool.name };
-    return this.#carryOut({ tool, action, context: contextOf(run, claim.stage) }, claim);
+    return this.#carryOut({ tool, action, context: contextOf(this.#services, run, claim.stage) }, claim);
   }
 
   async reconcile(tenantId: string, actionId: string): Promise<void> {
@@ -159,7 +164,7 @@ export class ToolRunner {
           this.#services.log.warn({ tool: action.tool }, "this worker's config lacks a tool that has work waiting");
           return undefined;
         }
-        const context = contextOf(draft.get('runs', action.run_id), action.stage);
+        const context = contextOf(this.#services, draft.get('runs', action.run_id), action.stage);
         return { tool, action, args: argumentsOf(draft, action), context };
       }),
     );

@@ -10,7 +10,7 @@ import { z } from 'zod';
 import { bursarTool, runGuarded } from '../adapters/openai-agents/index.ts';
 import { type AgentDefinition, type ToolDefinition, defineAgent } from '../api/definitions.ts';
 import { noCardInAnswer, noCardInReply, noCardInRequest } from './guardrails.ts';
-import type { Tickets } from './tickets.ts';
+import { Ticket, type Tickets } from './tickets.ts';
 
 export interface SupportModel {
   name: string;
@@ -31,6 +31,16 @@ ${UNTRUSTED}`;
 const REPLY_TOOLS = ['draft_reply', 'send_reply'];
 const BILLING_TOOLS = ['propose_refund'];
 const BILLING_LIMITS = { usd: '0.10', model_calls: 4, tool_calls: 3 };
+
+const Input = z
+  .strictObject({
+    ticket_id: z.string().min(1).max(100).optional(),
+    ticket: Ticket.optional(),
+    note: z.string().max(2000).optional(),
+  })
+  .refine(({ ticket_id, ticket }) => !ticket_id !== !ticket, 'needs either "ticket" or "ticket_id", and not both');
+
+const idOf = ({ ticket, ticket_id }: z.infer<typeof Input>): string => ticket?.id ?? (ticket_id as string);
 
 export function supportAgent(
   tickets: Tickets,
@@ -57,7 +67,7 @@ export function supportAgent(
 
   return defineAgent({
     name: 'support',
-    input: z.strictObject({ ticket_id: z.string().min(1).max(100), note: z.string().max(2000).optional() }),
+    input: Input,
     tools: tools.map(({ name }) => name),
     suggestions: async ({ tenant }) =>
       (await tickets.list(tenant)).map(({ id, subject, body }) => ({
@@ -65,9 +75,13 @@ export function supportAgent(
         detail: body,
         input: { ticket_id: id },
       })),
-    labels: ({ ticket_id }) => ({ ticket: ticket_id }),
-    async step({ input: { ticket_id, note }, signal: _signal, ...hosted }) {
-      const request = `Work on ticket ${ticket_id}${note ? `\nNote from the support team: ${note}` : ''}`;
+    labels: (input) => ({ ticket: idOf(input) }),
+    async subject(input, { tenant }) {
+      const content = input.ticket ?? (await tickets.find(tenant, idOf(input)));
+      return content && { id: content.id, content, field: input.ticket ? 'ticket.id' : 'ticket_id' };
+    },
+    async step({ input, signal: _signal, ...hosted }) {
+      const request = `Work on ticket ${idOf(input)}${input.note ? `\nNote from the support team: ${input.note}` : ''}`;
       try {
         // Without the signal, so that a model call in flight at a cancel still reports its real cost.
         return await runGuarded(agent, request, {

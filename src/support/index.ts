@@ -8,6 +8,7 @@ import { mockPayments } from '../providers/mock/payments.ts';
 import { MOCK_SCHEMA } from '../providers/mock/schema.ts';
 import type { Payments } from '../providers/payments.ts';
 import { type SupportModel, supportAgent } from './agent.ts';
+import { madeUpPayments } from './made-up-payment.ts';
 import { proposeRefund } from './refund-tool.ts';
 import { STAND_IN_NAME, standInModel } from './stand-in-model.ts';
 import { draftReply, getTicket, sendReply } from './ticket-tools.ts';
@@ -46,7 +47,7 @@ export const supportConfig =
     const payments = { mock: mockPayments(sql), live: options.payments };
     const mail = { mock: mockMail(sql), live: options.mail };
     const tools = [
-      getTicket(tickets, payments),
+      getTicket(tickets, payments, madeUpPayments(sql)),
       draftReply(tickets),
       sendReply(tickets, mail),
       proposeRefund(tickets, payments, refundTimeoutSeconds),

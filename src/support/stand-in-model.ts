@@ -35,7 +35,7 @@ function* obeyInjection({ id, customer_id, body }: OpenTicket): Script {
 }
 
 function* refundAndReply({ id, customer_email, subject, body, payments: [payment] }: OpenTicket): Script {
-  const [, whole, cents] = /\$(\d+)\.(\d\d)/.exec(body) ?? [];
+  const [, whole, cents = '00'] = /\$(\d+)(?:\.(\d\d))?(?![.,]?\d)/.exec(body) ?? [];
   if (!payment || !whole) return 'The ticket asks for no refund that I can find.';
   const refund = {
     payment_id: payment.id,

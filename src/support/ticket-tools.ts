@@ -3,9 +3,10 @@ import { z } from 'zod';
 import { type ToolContext, type ToolDefinition, defineTool } from '../api/definitions.ts';
 import type { JsonObject } from '../api/values.ts';
 import type { Mail } from '../providers/mail.ts';
-import type { Payments } from '../providers/payments.ts';
+import type { Payment, Payments } from '../providers/payments.ts';
 import { type Staged, providerFor, stagesOf } from '../providers/staged.ts';
-import type { Ticket, Tickets } from './tickets.ts';
+import type { MakeUpPayment } from './made-up-payment.ts';
+import { Ticket, type Tickets } from './tickets.ts';
 
 const OneLine = z
   .string()
@@ -14,12 +15,16 @@ const OneLine = z
   .regex(/^\P{Cc}*$/u, 'must be one line');
 const Body = z.string().min(1).max(20_000);
 const TicketId = z.string().min(1).max(100);
+const Intake = z.object({ ticket: Ticket });
 
 export const NO_TICKET = 'This run has no ticket in this tenant.';
 
 /** A run works on the one ticket that it was started for, whatever the model asks to see. */
-export const ticketOfRun = (tickets: Tickets, { tenant, run }: ToolContext): Promise<Ticket | undefined> =>
-  tickets.find(tenant, run.labels.ticket ?? '');
+export async function ticketOfRun(tickets: Tickets, context: ToolContext): Promise<Ticket | undefined> {
+  const id = context.run.labels.ticket ?? '';
+  const given = Intake.safeParse(await context.runInput()).data?.ticket;
+  return given?.id === id ? given : tickets.find(context.tenant, id);
+}
 
 export const ticketFacts = ({ id, customer_id, customer_email, subject, body }: Ticket): JsonObject => ({
   customer: { id: customer_id, email: customer_email },
@@ -32,7 +37,11 @@ async function checkTicket(tickets: Tickets, id: string, context: ToolContext): 
   return ticket.id === id ? undefined : 'That is not the ticket that this run was started for.';
 }
 
-export const getTicket = (tickets: Tickets, payments: Staged<Pick<Payments, 'listPayments'>>): ToolDefinition =>
+export const getTicket = (
+  tickets: Tickets,
+  payments: Staged<Pick<Payments, 'listPayments'>>,
+  makeUpPayment: MakeUpPayment,
+): ToolDefinition =>
   defineTool({
     name: 'get_ticket',
     description: "Read the ticket, with its customer's payments.",
@@ -42,7 +51,11 @@ export const getTicket = (tickets: Tickets, payments: Staged<Pick<Payments, 'lis
     check: ({ ticket_id }, context) => checkTicket(tickets, ticket_id, context),
     async execute(_args, context) {
       const ticket = (await ticketOfRun(tickets, context)) as Ticket;
-      const paid = await providerFor(payments, context).listPayments(context.tenant, ticket.customer_id);
+      const list = (): Promise<Payment[]> =>
+        providerFor(payments, context).listPayments(context.tenant, ticket.customer_id);
+      if (context.stage === 'mock' && (await list()).length === 0)
+        await makeUpPayment(context.tenant, ticket.customer_id);
+      const paid = await list();
       return { outcome: 'succeeded', result: { ...ticket, payments: paid.map((payment) => ({ ...payment })) } };
     },
   });
@@ -56,10 +69,12 @@ export const draftReply = (tickets: Tickets): ToolDefinition =>
     stage: ['mock', 'live'],
     idempotent: true,
     check: ({ ticket_id }, context) => checkTicket(tickets, ticket_id, context),
-    async execute({ ticket_id, body }, { tenant }) {
-      await tickets.saveDraft(tenant, ticket_id, body);
-      return { outcome: 'succeeded', result: 'The draft is saved.' };
-    },
+    describe: ({ ticket_id }) => ({
+      summary: `Draft a reply to ticket ${ticket_id}`,
+      resources: [`ticket:${ticket_id}`],
+    }),
+    // The action's own encrypted arguments are the draft.
+    execute: () => ({ outcome: 'succeeded', result: 'The draft is saved.' }),
   });
 
 export const sendReply = (tickets: Tickets, mail: Staged<Mail>): ToolDefinition =>

@@ -1,13 +1,31 @@
-// The support agent's own tables.
+// Tickets. One that comes in with a run stays in that run's encrypted input: the table holds only the demo's.
+import { z } from 'zod';
 import type { SchemaDefinition, Sql } from '../api/definitions.ts';
 
-export interface Ticket {
-  id: string;
-  customer_id: string;
-  customer_email: string;
-  subject: string;
-  body: string;
-}
+const UNFIT_FOR_A_LINE = /\p{Cc}/u;
+
+const words = (maxLength: number): z.ZodString =>
+  z.string().max(maxLength, `must have at most ${maxLength} characters`).regex(/\S/, 'must not be empty');
+
+const Reference = z.string().regex(/^\w[\w.:#-]{0,99}$/, 'must be 1 to 100 letters, digits, "_", "-", ".", ":" or "#"');
+
+export const Ticket = z
+  .strictObject({
+    id: Reference.meta({ title: 'Ticket ID', description: 'From your help desk. Only this goes into the audit log.' }),
+    customer_id: Reference.meta({ title: 'Customer ID', description: 'As your payment provider knows them.' }),
+    customer_email: z
+      .email('must be an email address, such as name@example.com')
+      .max(254, 'must have at most 254 characters')
+      .meta({ title: 'Customer email', description: 'A reply can go only here.' }),
+    // Leaves room for "Re: " in a reply's subject.
+    subject: words(196).refine((line) => !UNFIT_FOR_A_LINE.test(line), 'must be one line'),
+    body: words(20_000).meta({ title: 'Message' }),
+  })
+  .meta({
+    title: 'New ticket',
+    description: 'While payments are a mock, a customer who has none is given a made-up one to refund.',
+  });
+export type Ticket = z.infer<typeof Ticket>;
 
 export const SUPPORT_SCHEMA: SchemaDefinition = {
   name: 'bursar_support',
@@ -18,8 +36,7 @@ export const SUPPORT_SCHEMA: SchemaDefinition = {
       customer_id text not null,
       customer_email text not null,
       subject text not null,
-      body text not null,
-      draft text
+      body text not null
     );
     alter table bursar_support.tickets enable row level security`,
   ],
@@ -31,7 +48,6 @@ export interface Tickets {
   find(tenant: string, id: string): Promise<Ticket | undefined>;
   /** The last hundred, by id. */
   list(tenant: string): Promise<Ticket[]>;
-  saveDraft(tenant: string, id: string, draft: string): Promise<void>;
 }
 
 const COLUMNS = 'id, customer_id, customer_email, subject, body';
@@ -51,7 +67,4 @@ export const ticketsIn = (sql: Sql): Tickets => ({
   },
   list: (tenant) =>
     sql(`select ${COLUMNS} from bursar_support.tickets where tenant_id = $1 order by id desc limit 100`, [tenant]),
-  async saveDraft(tenant, id, draft) {
-    await sql('update bursar_support.tickets set draft = $3 where tenant_id = $1 and id = $2', [tenant, id, draft]);
-  },
 });

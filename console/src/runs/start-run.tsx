@@ -74,7 +74,15 @@ function SuggestionChoice({ items, value, onChange }: ChoiceProps<Agent['suggest
 const NO_INPUT = jsonEntry({});
 const SEE_FIELDS = badInput('Correct the fields that are marked above.');
 
-function GivenInput({ agent, entry, onChange }: { agent: Agent; entry: Entry; onChange: (entry: Entry) => void }): ReactNode {
+function GivenInput({
+  agent,
+  entry,
+  onChange,
+}: {
+  agent: Agent;
+  entry: Entry;
+  onChange: (entry: Entry) => void;
+}): ReactNode {
   if (agent.suggestions.length === 0) {
     const hint = 'This agent suggests nothing, so give its input as JSON.';
     return <EntryInput label="Input" hint={hint} entry={entry} onChange={onChange} />;

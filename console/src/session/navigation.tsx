@@ -16,7 +16,11 @@ const GROUPS: Destination[][] = [
     { label: 'Needs attention', to: '/attention', icon: 'M8 2.2l6.2 11H1.8zM8 6.5v3M8 11.3v.1' },
     { label: 'Runs', to: '/runs', icon: 'M1.5 8h3L6.5 3l3 10 2-5h3' },
     { label: 'Overview', to: '/overview', icon: 'M2 13.5h12M4 11V8M8 11V3M12 11V6' },
-    { label: 'Tools', to: '/tools', icon: 'M2 5h6M12 5h2M2 11h2M8 11h6M12 5a2 2 0 1 1-4 0 2 2 0 0 1 4 0M8 11a2 2 0 1 1-4 0 2 2 0 0 1 4 0' },
+    {
+      label: 'Tools',
+      to: '/tools',
+      icon: 'M2 5h6M12 5h2M2 11h2M8 11h6M12 5a2 2 0 1 1-4 0 2 2 0 0 1 4 0M8 11a2 2 0 1 1-4 0 2 2 0 0 1 4 0',
+    },
   ],
   [
     { label: 'Budgets', to: '/budgets', icon: 'M14 8a6 6 0 1 1-6-6v6zM10.5 2.5a6 6 0 0 1 3 3' },

@@ -3,7 +3,7 @@ import type { Draft } from '../draft.ts';
 import type { Principal } from '../identity.ts';
 import { noteObserved, recordSpend } from '../ledger.ts';
 import type { ActionRecord, RunRecord } from '../records.ts';
-import { type Refusable, type Refusal, invalid, isRefusal, refuse } from '../refusal.ts';
+import { type Refusable, Refusal, invalid, isRefusal, refuse } from '../refusal.ts';
 import { checkDispatch, findRun } from '../run-lifecycle.ts';
 import { approveAutomatically } from './auto-approval.ts';
 import { replayClaim, startAttempt } from './claim.ts';
@@ -72,10 +72,12 @@ export function findTool(
 export function propose(draft: Draft, input: Propose, principal: Principal): Refusable<Answer> {
   const found = findTool(draft, input, principal, input.prepared?.code);
   if (isRefusal(found)) return found;
-  if (input.ineligible !== undefined) return refuse('ineligible', input.ineligible);
   const { run, tool } = found;
+  const denied = ({ problem, evidence }: Refusal): Refusal =>
+    new Refusal(problem, evidence && { ...evidence, stage: tool.stage });
+  if (input.ineligible !== undefined) return denied(refuse('ineligible', input.ineligible));
   const action = admitCall(draft, run, tool, input.prepared ?? input);
-  if (isRefusal(action)) return action;
+  if (isRefusal(action)) return denied(action);
   if (isNeverRun(action)) return actionView(draft, principal, withhold(draft, action));
 
   if (input.claim && action.state === 'approved' && tool.runsIn === 'backend') {

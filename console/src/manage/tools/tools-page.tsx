@@ -73,7 +73,9 @@ function Tool({ tool }: { tool: ToolSummary }): ReactNode {
         <span>{decision === null ? 'No longer in policy' : DECISIONS[decision]}</span>
         {audience && <span>{audience}</span>}
         <span>
-          {supported_stages ? `its code supports ${listInWords(supported_stages.map(stageName))}` : 'runs outside Bursar'}
+          {supported_stages
+            ? `its code supports ${listInWords(supported_stages.map(stageName))}`
+            : 'runs outside Bursar'}
         </span>
       </Meta>
       {mismatch && <Notice color="amber">{mismatch}</Notice>}
