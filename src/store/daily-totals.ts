@@ -142,8 +142,8 @@ export const stillUnknown = (snapshot: Snapshot): Promise<Total[]> =>
         sql<number>`count(*)`.as('count'),
       ])
       .where('tenant_id', '=', snapshot.tenantId)
-      .where('state', '=', 'unknown')
-      .groupBy(['tool', 'stage']),
+      .where(sql<boolean>`state = 'unknown'`)
+      .groupBy(sql`tool, stage`),
   );
 
 /** Across all tenants, so only for the platform's owner. */

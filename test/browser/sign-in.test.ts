@@ -125,7 +125,7 @@ describe.skipIf(lacksChromium)('signing in, in a browser', () => {
     await pendingIn(tenant);
     const page = await signedIn(await enrol(bursar, [tenant], OWNER), undefined, PHONE);
     const links = () => page.getByRole('navigation', { name: 'Main' }).getByRole('link').allInnerTexts();
-    const common = ['Inbox', 'Needs attention', 'Runs', 'Overview', 'Budgets', 'Policy', 'Members', 'Audit'];
+    const common = ['Inbox', 'Needs attention', 'Runs', 'Overview', 'Tools', 'Budgets', 'Policy', 'Members', 'Audit'];
     await expect.poll(links).toEqual([...common, 'Platform']);
 
     await tenant.setRoles('finance', ['admin']);

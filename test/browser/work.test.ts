@@ -252,4 +252,32 @@ describe.skipIf(lacksChromium)('daily work in the console', () => {
     await bursar.drain();
     expect(await refundsOf(bursar.sql, tenant)).toEqual([{ payment_id: 'pay_1001', amount_minor: 2000, requests: 1 }]);
   });
+
+  test('an operator enters a new ticket, and the Tools page counts its refund', async () => {
+    const tenant = await bursar.tenant({ policy: SUPPORT_POLICY });
+    const page = await signIn(tenant, 'operator', '/runs', PHONE);
+    await button(page, 'Start a run').click();
+    const ticket = {
+      'Ticket ID': 'ZD-7',
+      'Customer ID': 'cus_7',
+      'Customer email': 'nobody',
+      Subject: 'Broken',
+      Message: 'Refund $20.',
+    };
+    for (const [label, value] of Object.entries(ticket)) await page.getByLabel(label).fill(value);
+    await button(page, 'Start run').click();
+    await page.getByText('Customer email must be an email address').waitFor();
+    await expectUsable(page);
+    await page.getByLabel('Customer email').fill('customer@example.com');
+    await button(page, 'Start run').click();
+    await heading(page, 'support run').waitFor();
+    await bursar.drain();
+    await panel(page, 'Actions').getByRole('link', { name: 'Refund $20.00' }).click();
+    await panel(page, 'Your decision').getByText('nothing real happens').waitFor();
+    await page.getByRole('link', { name: 'Tools' }).click();
+    await expect
+      .poll(textOf(panel(page, 'propose_refund')))
+      .toMatch(/Mock Needs approval.*As mock Proposed 1 Denied 0/);
+    await expectUsable(page);
+  });
 });

@@ -202,6 +202,18 @@ describe('policy', () => {
   });
 });
 
+test('the tool report shows each stage, and an approver is told when nothing will run', async () => {
+  const tenant = await bursar.tenant({ policy: withRefund({ live_for: ['admin'] }) });
+  const run = await tenant.startRun();
+  const { id, hash } = await tenant.propose(run);
+  await tenant.propose(run).catch(() => {});
+  const cli = cliOf(tenant, 'finance');
+  expect((await cli(`approvals approve ${id} --hash ${hash}`)).stdout).toContain('will not run');
+  const { stdout } = await cli('tools report --days 7');
+  expect(stdout).toMatch(/refund +approve +live for admin, and propose only for others +runs outside Bursar/);
+  expect(stdout).toMatch(/refund +propose_only +1 +1 +1 +0[^]*refund +propose_only +duplicate_action +1/);
+});
+
 describe('approvals', () => {
   test('are shown whole, with the model kept apart and its tricks marked', async () => {
     const schema = { type: 'object', properties: { ...POLICY.tools.refund.schema.properties, currency: {}, body: {} } };

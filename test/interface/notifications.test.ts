@@ -127,7 +127,7 @@ suite('notifications', () => {
     const { id } = await tenant.propose(await tenant.startRun());
     await bursar.drain();
     expect(JSON.parse(slack.received[0].body).text).toBe(
-      `[${tenant.id}] refund is waiting for approval by finance. <https://bursar.example.com/console/actions/${id}?tenant=${tenant.id}|Open in Bursar>`,
+      `[${tenant.id}] refund is waiting for approval by finance (live). <https://bursar.example.com/console/actions/${id}?tenant=${tenant.id}|Open in Bursar>`,
     );
   });
 
@@ -203,7 +203,7 @@ suite('notifications, by default', () => {
     await put(tenant, { kind: 'email' });
     const { id } = await tenant.propose(await tenant.startRun());
     await bursar.drain();
-    const subject = `[${tenant.id}] refund is waiting for approval by finance`;
+    const subject = `[${tenant.id}] refund is waiting for approval by finance (live)`;
     expect(mails).toMatchObject([
       { to: ['finance@example.com'], subject, text: expect.stringContaining(`/console/actions/${id}?`) },
     ]);

@@ -33,7 +33,8 @@ suite('the tool report', () => {
     });
     await tally([propose('big', { amount_minor: 5001 }), propose('unknown'), propose('edited')]);
     await tenant.decide(await tenant.propose(await openRun(tenant, 'viewer')));
-    bursar.advance(DAY);
+    await tenant.decide(await propose('unclaimed'));
+    bursar.advance(DAY / 2);
     await bursar.drain();
     await tenant.service.cancelRun({ run_id: run.id });
     await refusal(propose('late'));
@@ -46,12 +47,12 @@ suite('the tool report', () => {
         { stage: 'propose_only', proposed: 1, approved: 1, succeeded: 0, usd: '0', denials: [] },
         {
           stage: 'live',
-          proposed: 5,
+          proposed: 6,
           denials: [
             { code: 'duplicate_action', count: 2 },
             { code: 'invalid_request', count: 1 },
           ],
-          approved: 3,
+          approved: 4,
           rejected: 1,
           edited: 1,
           expired: 1,
