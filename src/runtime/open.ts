@@ -35,7 +35,10 @@ async function startJobs(database: Database, log: Logger): Promise<JobQueue> {
   const { BossQueue } = await import('../store/boss-queue.ts');
   const start = async (): Promise<JobQueue> => {
     const jobs = new BossQueue(database, log);
-    await jobs.start();
+    await jobs.start().catch(async (error: unknown) => {
+      await jobs.stop();
+      throw error;
+    });
     return jobs;
   };
   // Processes that start together can both try to create pg-boss's schema. The loser finds it there the next time.

@@ -5,7 +5,8 @@ import type { Logger } from 'pino';
 import type { Sql } from '../api/definitions.ts';
 import type { Job } from '../core/records.ts';
 import { type Database, sqlOn } from './database.ts';
-import { type JobQueue, QUEUE_NAMES, type QueueName } from './job-queue.ts';
+import { JOBS_SCHEMA, type JobQueue, QUEUE_NAMES, type QueueName } from './job-queue.ts';
+import { closeSchema } from './privileges.ts';
 
 const QUEUES: Record<Job['type'], QueueName> = {
   host: 'runs',
@@ -22,13 +23,15 @@ const forBoss = (sql: Sql): { executeSql(text: string, values?: unknown[]): Prom
 
 export class BossQueue extends EventEmitter<Record<QueueName, []>> implements JobQueue {
   readonly #boss: PgBoss;
+  readonly #database: Database;
 
   constructor(database: Database, log: Logger) {
     super();
+    this.#database = database;
     this.#boss = new PgBoss({
       db: forBoss(sqlOn(database)),
       backend: database.kind === 'embedded' ? 'pglite' : 'postgres',
-      schema: 'bursar_jobs',
+      schema: JOBS_SCHEMA,
       schedule: false,
       reindex: false,
       monitorVacuum: false,
@@ -46,6 +49,11 @@ export class BossQueue extends EventEmitter<Record<QueueName, []>> implements Jo
       // Has pg-boss cache the queue now: inside a transaction it would wait for a second connection.
       await this.#boss.insert(name, []);
     }
+    await this.#database.connect(async (sql) => {
+      await sql('begin isolation level read committed');
+      await closeSchema(sql, JOBS_SCHEMA);
+      await sql('commit');
+    });
   }
 
   async insert(sql: Sql, jobs: Job[]): Promise<void> {

@@ -2,6 +2,8 @@
 import type { Job } from '../core/records.ts';
 import type { JobSink } from './transaction.ts';
 
+export const JOBS_SCHEMA = 'bursar_jobs';
+
 /** Apart, so that long agent turns and slow receivers never keep an approved action waiting. */
 export const QUEUE_NAMES = ['runs', 'actions', 'notifications'] as const;
 export type QueueName = (typeof QUEUE_NAMES)[number];

@@ -1,14 +1,27 @@
 import pg from 'pg';
-import type { SchemaDefinition } from '../api/definitions.ts';
+import type { SchemaDefinition, Sql } from '../api/definitions.ts';
 import type { Database } from './database.ts';
+import { closeSchema, lockSchema } from './privileges.ts';
+
+const CONTENTS = `
+  select from pg_depend join pg_namespace on refclassid = 'pg_namespace'::regclass and refobjid = pg_namespace.oid
+  where nspname = $1 and deptype = 'n' limit 1`;
+
+/** Closing a schema that an application also uses would lock its users out. */
+async function refuseShared(sql: Sql, name: string, isNew: boolean): Promise<void> {
+  if (name === 'public' || (isNew && (await sql(CONTENTS, [name])).length > 0)) {
+    throw new Error(`The schema "${name}" is shared, and Bursar closes its schemas to other roles. Use a new one.`);
+  }
+}
 
 /** Applies what is missing, all or nothing. Processes that start together take turns. Returns how many it applied. */
 export function migrate(database: Database, { name, migrations }: SchemaDefinition): Promise<number> {
   const schema = pg.escapeIdentifier(name);
   return database.connect(async (sql) => {
     await sql('begin isolation level read committed');
-    await sql('select pg_advisory_xact_lock(hashtext($1))', [`bursar migrations ${name}`]);
+    await lockSchema(sql, name);
     const existing = await sql(`select from pg_tables where schemaname = $1 and tablename = 'migrations'`, [name]);
+    await refuseShared(sql, name, existing.length === 0);
     if (existing.length === 0) {
       await sql(`
         create schema if not exists ${schema};
@@ -26,6 +39,7 @@ export function migrate(database: Database, { name, migrations }: SchemaDefiniti
       await sql(statements);
       await sql(`insert into ${schema}.migrations (version) values ($1)`, [index + 1]);
     }
+    await closeSchema(sql, name);
     await sql('commit');
     return migrations.length - applied;
   });

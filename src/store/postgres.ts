@@ -10,17 +10,28 @@ const QUERY_TIMEOUT_MS = 30_000;
 /** SQLSTATE classes for a connection, its resources or the server's state. */
 const OUTAGE = /^(08|25|28|3D|53|57|58)/;
 
+const SUPABASE_HOST = /\.supabase\.(co|com)$/i;
+const UNKNOWN_AUTHORITY = /SELF_SIGNED_CERT|^UNABLE_TO_(VERIFY_LEAF|GET_ISSUER)/;
+const NAME_THE_AUTHORITY = "Add sslmode=verify-full&sslrootcert=<file> to the database's URL, with its CA certificate.";
+
 const ignore = (): void => {};
 
 function rethrow(error: unknown): never {
   if (error instanceof pg.DatabaseError && !OUTAGE.test(sqlState(error))) throw error;
   // Failing to reach a host on each of its addresses gives an error with a code and no message.
-  throw new DatabaseUnavailable(`PostgreSQL is unavailable: ${(error as Error).message || sqlState(error)}`, {
-    cause: error,
-  });
+  const cause = (error as Error).message || sqlState(error);
+  const advice = UNKNOWN_AUTHORITY.test(sqlState(error)) ? `. ${NAME_THE_AUTHORITY}` : '';
+  throw new DatabaseUnavailable(`PostgreSQL is unavailable: ${cause}${advice}`, { cause: error });
+}
+
+/** The URLs that Supabase hands out name no `sslmode`, and the driver would then cross the internet in the clear. */
+function checkEncryption(url: string): void {
+  const { host, ssl } = new pg.Client(url);
+  if (!ssl && SUPABASE_HOST.test(host)) throw new Error(`Supabase must be reached over TLS. ${NAME_THE_AUTHORITY}`);
 }
 
 export function openPostgres(url: string): Database {
+  checkEncryption(url);
   // Every bigint column holds a count or a time that a number represents exactly.
   const types = new pg.TypeOverrides();
   types.setTypeParser(pg.types.builtins.INT8, Number);

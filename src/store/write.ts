@@ -6,6 +6,7 @@ import type { PayloadRecord, Table } from '../core/records.ts';
 import type { Database } from './database.ts';
 import { DATABASE_NOW_MS } from './load.ts';
 import { PLATFORM_REVISION } from './platform-cache.ts';
+import { closeSchema } from './privileges.ts';
 import { TABLES, TABLE_NAMES, type TableSpec } from './tables.ts';
 import type { Vault } from './vault.ts';
 
@@ -85,8 +86,8 @@ export function installWriteFunction(database: Database): Promise<void> {
     if (existing.length === 0) {
       await sql(`
         create function ${FUNCTION} ${DEFINITION};
-        revoke all on function ${FUNCTION} from public;
         grant execute on function ${FUNCTION} to bursar_writer`);
+      await closeSchema(sql, 'bursar');
     }
     await sql('commit');
   });

@@ -243,7 +243,6 @@ create function bursar.refuse_change() returns trigger language plpgsql as $$
 begin
   raise exception '% on bursar.% would rewrite the record', tg_op, tg_table_name using errcode = 'restrict_violation';
 end $$;
-revoke all on function bursar.refuse_change() from public;
 
 create trigger append_only before update or delete or truncate on bursar.agent_events
   for each statement execute function bursar.refuse_change();
@@ -262,15 +261,21 @@ create trigger immutable_proposal before update on bursar.payloads
 do $$
 declare
   role_name text;
+  -- From PostgreSQL 16, a role's creator is a member who may not yet switch to it.
+  switching text := case when current_setting('server_version_num')::integer < 160000 then 'member' else 'set' end;
 begin
   foreach role_name in array array['bursar_reader', 'bursar_writer'] loop
     begin
       if to_regrole(role_name) is null then execute format('create role %I nologin', role_name); end if;
-    exception when duplicate_object or unique_violation then null;
+    exception when duplicate_object or unique_violation or insufficient_privilege then null;
     end;
     begin
-      if current_setting('is_superuser') = 'off' then execute format('grant %I to current_user', role_name); end if;
-    exception when insufficient_privilege or unique_violation then null;
+      if not pg_has_role(role_name, switching) then execute format('grant %I to %I', role_name, current_user); end if;
+    exception
+      when unique_violation then null;
+      when insufficient_privilege or undefined_object then
+        raise exception 'The database user % needs the role %. Have an administrator create bursar_reader and bursar_writer, and grant both to it.',
+          current_user, role_name;
     end;
   end loop;
 end $$;
