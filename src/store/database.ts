@@ -1,6 +1,6 @@
 import type { Sql } from '../api/definitions.ts';
 
-/** Lends one connection to `work`. Statements sent without waiting share a round trip and run in order. */
+/** Lends one connection to `work`. Statements sent without waiting run in order, and share a round trip where they can. */
 export type Connect = <Result>(work: (sql: Sql) => Promise<Result>) => Promise<Result>;
 
 export interface Database {

@@ -30,6 +30,32 @@ function checkEncryption(url: string): void {
   if (!ssl && SUPABASE_HOST.test(host)) throw new Error(`Supabase must be reached over TLS. ${NAME_THE_AUTHORITY}`);
 }
 
+const sendAtOnce =
+  (client: pg.PoolClient): Sql =>
+  async (statement, values) => {
+    const results = await client.query(statement, values).catch(rethrow);
+    return Array.isArray(results) ? results.flatMap(({ rows }) => rows) : results.rows;
+  };
+
+function takeTurns(sql: Sql): Sql {
+  let turn: Promise<unknown> = Promise.resolve();
+  return <Row>(statement: string, values?: unknown[]) => {
+    const result = turn.then(() => sql<Row>(statement, values));
+    turn = result.catch(ignore);
+    return result;
+  };
+}
+
+/**
+ * A transaction pooler can give the server's connection to another client as soon as one statement is answered, with
+ * half of the next already written to it. So statements overlap only where the process that greeted us is the server's.
+ */
+async function senderFor(client: pg.PoolClient & { processID?: number }): Promise<Sql> {
+  const sql = sendAtOnce(client);
+  const [server] = await sql<{ pid: number }>('select pg_backend_pid() as pid');
+  return server?.pid === client.processID ? sql : takeTurns(sql);
+}
+
 export function openPostgres(url: string): Database {
   checkEncryption(url);
   // Every bigint column holds a count or a time that a number represents exactly.
@@ -47,21 +73,20 @@ export function openPostgres(url: string): Database {
   });
   // A broken connection fails its statements, and the pool replaces it.
   pool.on('error', ignore).on('connect', (client) => client.on('error', ignore));
+  const senders = new WeakMap<pg.PoolClient, Sql>();
 
   return {
     kind: 'postgres',
     async connect(work) {
       const client = await pool.connect().catch(rethrow);
-      const sql: Sql = async (statement, values) => {
-        const results = await client.query(statement, values).catch(rethrow);
-        return Array.isArray(results) ? results.flatMap(({ rows }) => rows) : results.rows;
-      };
+      let sql = senders.get(client);
       try {
+        if (!sql) senders.set(client, (sql = await senderFor(client)));
         const result = await work(sql);
         client.release();
         return result;
       } catch (error) {
-        await client.query('rollback').then(
+        await (sql ?? sendAtOnce(client))('rollback').then(
           () => client.release(),
           () => client.release(true),
         );

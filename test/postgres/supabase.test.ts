@@ -1,5 +1,6 @@
 // A database shaped like Supabase's: its roles, its default privileges, and a pooler in transaction mode.
-import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } from 'vitest';
+import pg from 'pg';
+import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test, vi } from 'vitest';
 import { findChainBreak } from '../../src/core/events.ts';
 import { migrateDatabase } from '../../src/runtime/open.ts';
 import { sqlOn } from '../../src/store/database.ts';
@@ -162,6 +163,18 @@ suite('Supabase as the database', () => {
     const bursar = await startBursar({ database: { databaseUrl } });
     onTestFinished(() => bursar.close());
     expect(await (await bursar.tenant()).budget()).toMatchObject({ settled: '0' });
+  });
+
+  test('on a direct connection, a statement is sent before the last is answered', async () => {
+    const database = openPostgres((await newProject()).databaseUrl);
+    onTestFinished(() => database.close());
+    const sent = vi.spyOn(pg.Client.prototype, 'query');
+    onTestFinished(() => sent.mockRestore());
+    await database.connect((sql) => {
+      const answers = [sql('select 1'), sql('select 2')];
+      expect(sent).toHaveBeenLastCalledWith('select 2', undefined);
+      return Promise.all(answers);
+    });
   });
 
   // Opening a pool connects to nothing.
