@@ -13,7 +13,8 @@ export interface Message {
 
 const HEADLINES: Record<DeliveryRecord['topic'], (data: Record<string, string>) => string> = {
   'approval.needed': ({ tool, role }) => `${tool} is waiting for approval by ${role}`,
-  'approval.decided': ({ tool, state }) => `${tool} was ${state}`,
+  // One that is only proposed is already canceled when its approval is told.
+  'approval.decided': ({ tool, state }) => `${tool} was ${state === 'rejected' ? 'rejected' : 'approved'}`,
   'approval.lapsed': ({ tool }) => `${tool} expired before it was approved and run`,
   'action.ready': ({ tool, state }) => `${tool} is no longer waiting: its state is ${state}`,
   'action.failed': ({ tool }) => `${tool} failed`,

@@ -52,6 +52,10 @@ export function ActionAmount({ action: { money } }: { action: Action }): ReactNo
   );
 }
 
+/** The API calls this canceled, which to whoever has just approved it would read as a fault. */
+const isWithheld = ({ stage, state, decided_by, approvals_needed }: Action): boolean =>
+  stage === 'propose_only' && state === 'canceled' && decided_by.length >= Math.max(approvals_needed, 1);
+
 interface ActionStatusProps {
   action: Action;
   isLive?: boolean;
@@ -62,7 +66,7 @@ export function ActionStatus({ action, isLive, children }: ActionStatusProps): R
   return (
     <Meta>
       <span aria-live={isLive ? 'polite' : undefined}>
-        <StatusBadge status={action.state} />
+        <StatusBadge status={isWithheld(action) ? 'withheld' : action.state} />
       </span>
       {action.reason !== null && <SafeText>{action.reason}</SafeText>}
       <StageBadge stage={action.stage} />

@@ -3,9 +3,12 @@ import type { ReactNode } from 'react';
 import type { ActionState, RunStatus, Stage } from '../api/client.ts';
 import { STAGE_WORDS, isStage } from '../../../src/format/stage.ts';
 
-const STATUSES: Record<ActionState | RunStatus, [label: string, color: BadgeProps['color']]> = {
+type Status = ActionState | RunStatus | 'withheld';
+
+const STATUSES: Record<Status, [label: string, color: BadgeProps['color']]> = {
   pending: ['Needs approval', 'amber'],
   approved: ['Approved, not yet run', 'blue'],
+  withheld: ['Approved, not run', 'gray'],
   executing: ['Executing', 'blue'],
   submitted: ['Submitted to provider', 'blue'],
   unknown: ['Checking provider outcome', 'orange'],
@@ -20,7 +23,7 @@ const STATUSES: Record<ActionState | RunStatus, [label: string, color: BadgeProp
 
 export const statusLabel = (status: ActionState | RunStatus): string => STATUSES[status][0];
 
-export function StatusBadge({ status }: { status: ActionState | RunStatus }): ReactNode {
+export function StatusBadge({ status }: { status: Status }): ReactNode {
   const [label, color] = STATUSES[status];
   return (
     <Badge className="status" color={color} highContrast>

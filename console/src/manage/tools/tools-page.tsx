@@ -7,7 +7,7 @@ import { formatCount } from '../../../../src/format/money.ts';
 import { audienceInWords, mismatchInWords, stageName } from '../../../../src/format/stage.ts';
 import { listInWords } from '../../../../src/format/text.ts';
 import { StageBadge } from '../../ui/badges.tsx';
-import { Meta, Muted, Panel } from '../../ui/layout.tsx';
+import { Muted, Panel } from '../../ui/layout.tsx';
 import { Loaded } from '../../ui/loaded.tsx';
 import { Notice } from '../../ui/notice.tsx';
 import { causeInWords } from '../overview/rankings.tsx';
@@ -66,18 +66,15 @@ function InStage({ totals }: { totals: StageTotals }): ReactNode {
 
 function Tool({ tool }: { tool: ToolSummary }): ReactNode {
   const { name, decision, stage, supported_stages, totals } = tool;
-  const [audience, mismatch] = [audienceInWords(tool), mismatchInWords(tool)];
+  const settings = [
+    decision === null ? 'No longer in policy' : DECISIONS[decision],
+    audienceInWords(tool),
+    supported_stages ? `Its code supports ${listInWords(supported_stages.map(stageName))}` : 'It runs outside Bursar',
+  ];
+  const mismatch = mismatchInWords(tool);
   return (
     <Panel title={name} control={<StageBadge stage={stage} />}>
-      <Meta>
-        <span>{decision === null ? 'No longer in policy' : DECISIONS[decision]}</span>
-        {audience && <span>{audience}</span>}
-        <span>
-          {supported_stages
-            ? `its code supports ${listInWords(supported_stages.map(stageName))}`
-            : 'runs outside Bursar'}
-        </span>
-      </Meta>
+      <Muted>{settings.map((words) => words && `${words.charAt(0).toUpperCase()}${words.slice(1)}. `)}</Muted>
       {mismatch && <Notice color="amber">{mismatch}</Notice>}
       {totals.length === 0 ? (
         <Muted>No calls in this period.</Muted>
@@ -101,7 +98,7 @@ function Report({ report: { tools, unlisted_denials } }: { report: ToolReport })
       ))}
       {unlisted_denials > 0 && (
         <Notice color="gray">
-          Also denied: {counted(unlisted_denials, 'call')} of tools that policy did not list. The audit log names them.
+          Denied calls of tools that policy did not list: {formatCount(unlisted_denials)}. The audit log names them.
         </Notice>
       )}
     </div>
