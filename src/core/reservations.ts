@@ -112,7 +112,12 @@ export function settle(draft: Draft, input: Input<'settle'>, principal: Principa
   const actual = actualOf(draft, reservation, input);
   if (isRefusal(actual)) return actual;
   const ending: HoldEnding = { state: 'settled', actual, provider_request_id: input.provider_request_id ?? null };
-  return end(draft, reservation, ending, { hosted_tool_calls: input.usage?.hosted_tool_calls });
+  const hosted_tool_calls = input.usage?.hosted_tool_calls;
+  const fees = Object.entries(reservation.hosted?.costs ?? {}).map(([name, { usd = '0' }]) => [name, formatUsd(usd)]);
+  return end(draft, reservation, ending, {
+    hosted_tool_calls,
+    hosted_fees: hosted_tool_calls && Object.fromEntries(fees),
+  });
 }
 
 const endAs =

@@ -36,6 +36,13 @@ const MEASURE = `case
 /** The names of `tool_stage` are "tool stage measure". Every name that a model invents shares the empty tool. */
 const TOOL_STAGE = `case when unlisted and stage is null then '' else tool end || ' ' || coalesce(stage, '') || ' '`;
 
+// What a model's provider runs inside a call is no action, and shows only in that call's settlement.
+const HOSTED_CALLS = `
+  select calls > 0, 'tool_stage', key || ' live ' || measure, value::numeric * calls, calls, reserved_at
+  from json_each_text(hosted_fees), lateral (select (hosted_tool_calls ->> key)::bigint as calls) used,
+    (values ('succeeded'), ('usd')) as measures (measure)
+  where hosted_fees is not null`;
+
 // A cost belongs to the day on which it was reserved, as it does in a budget. Every zone's days start on a
 // quarter of an hour. PostgreSQL knows other zone names than budgets do, so it is not asked for the day.
 const SUM_EVENTS = `
@@ -43,7 +50,7 @@ const SUM_EVENTS = `
     dimension, name, sum(amount)::text as amount, sum(count) as count
   from bursar.agent_events event left join lateral (${EARLIER_OF_KIND}) earlier on true,
     json_to_record(data) as facts (actual json, latency_ms bigint, agent text, model text, tool text, code text, budget text,
-      stage text, command text, edited_from text, unlisted boolean),
+      stage text, command text, edited_from text, unlisted boolean, hosted_tool_calls json, hosted_fees json),
     lateral (select coalesce((actual ->> 'usd')::numeric, 0) as usd, at - coalesce(latency_ms, 0) * interval '1 ms' as reserved_at) cost,
     lateral (values
       (actual is not null, 'total', '', usd, 1, reserved_at),
@@ -55,6 +62,7 @@ const SUM_EVENTS = `
       (true, 'tool_stage', ${TOOL_STAGE} || ${MEASURE}, 0, 1, at),
       (earlier_type <> 'action.unknown', 'tool_stage', ${TOOL_STAGE} || split_part(earlier_type, '.', 2), 0, -1, earlier_at),
       (actual is not null and stage is not null, 'tool_stage', ${TOOL_STAGE} || 'usd', usd, 1, reserved_at)
+      union all ${HOSTED_CALLS}
     ) as entry (applies, dimension, name, amount, count, since)
   where tenant_id = $1 and seq > $2 and seq <= $3 and type <> 'reservation.reserved' and applies and name is not null
   group by 1, 2, 3`;

@@ -90,6 +90,19 @@ suite('the tool report', () => {
     expect((await refundsOf(tenant, 1)).totals).toMatchObject([{ succeeded: 0, failed: 1 }]);
   });
 
+  test("counts the calls and fees of a tool that the model's provider runs", async () => {
+    const tools = { search: { decision: 'allow', usd: '0.01' }, unused: { decision: 'allow', usd: '0.01' } };
+    const tenant = await bursar.tenant({ policy: { ...POLICY, tools } });
+    const call = { model: 'house-model', input_tokens: 10, max_output_tokens: 10, max_hosted_calls: 3 };
+    const hold = await tenant.reserve(await tenant.startRun(), { ...call, hosted_tools: ['search', 'unused'] });
+    const usage = { input_tokens: 10, output_tokens: 10, hosted_tool_calls: { search: 2, invented: 0 } };
+    await tenant.service.settle({ reservation_id: hold.id, usage });
+    expect((await tenant.viewer.getToolReport()).tools).toMatchObject([
+      { name: 'search', totals: [{ stage: 'live', succeeded: 2, usd: '0.02' }] },
+      { name: 'unused', totals: [] },
+    ]);
+  });
+
   test('lists unused tools with what their code supports, and keeps invented names in one total', async () => {
     const tools = {
       both: { decision: 'allow' },
