@@ -19,6 +19,8 @@ export interface AttemptContext extends ToolContext {
   actionId: string;
   /** The idempotency key for the provider. The same on every attempt. */
   providerKey: string;
+  /** Set if an earlier attempt may have had an effect: how long ago the first such began. Providers forget keys. */
+  inDoubtMs: number | undefined;
   /** Fires at the tool's timeout. A result that arrives later is still recorded. */
   signal: AbortSignal;
 }
@@ -119,12 +121,22 @@ export type McpServerDefinition = { stage?: CodeStage; timeoutSeconds?: number }
   | { url: string; headers?: Record<string, string> }
 );
 
+export interface WebhookContext {
+  /** Runs the action's `reconcile` now, and records what it finds. False means that the sender should try again. */
+  lookUp: (tenant: string, actionId: string) => Promise<boolean>;
+}
+
+/** Anyone can reach it, so it must check the sender's signature. */
+export type WebhookHandler = (request: Request, context: WebhookContext) => Awaitable<Response>;
+
 export interface Definitions {
   tools?: ToolDefinition[];
   /** Their tools run through Bursar, and policy names them `<server>__<tool>`. */
   mcpServers?: Record<string, McpServerDefinition>;
   agents?: AgentDefinition[];
   schemas?: SchemaDefinition[];
+  /** Each is served at `POST /hooks/<name>`. */
+  webhooks?: Record<string, WebhookHandler>;
 }
 
 /** A config module's default export. The function form is for code that keeps tables of its own. */

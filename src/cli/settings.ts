@@ -3,8 +3,10 @@ import { existsSync } from 'node:fs';
 import path from 'node:path';
 import { z } from 'zod';
 import type { Config } from '../api/definitions.ts';
+import { Name } from '../api/values.ts';
 import { isRefusal } from '../core/refusal.ts';
 import { parse } from '../core/validation.ts';
+import { toMinorUnits } from '../format/money.ts';
 import type { BursarOptions } from '../runtime/create-bursar.ts';
 import type { UpstreamSettings } from '../server/gateway/upstream.ts';
 import { type JwtSettings, supabaseSettings } from '../server/jwt.ts';
@@ -41,6 +43,17 @@ const ProxyAddress = z
   .union([z.ipv4(), z.ipv6(), z.cidrv4(), z.cidrv6()], 'must be an IP address or a range, such as 10.0.0.0/8')
   .refine((range) => !range.endsWith('/0'), 'must not cover every address');
 
+const RefundCaps = z.string().transform((list, context) => {
+  const caps: Record<string, number> = {};
+  for (const entry of list.split(',')) {
+    const [, currency = '', amount = ''] = /^([A-Z]{3})=(.+)$/.exec(entry.trim()) ?? [];
+    const cap = toMinorUnits(amount, currency);
+    if (cap && !(currency in caps)) caps[currency] = cap;
+    else context.addIssue(`must give each currency one amount, such as USD=50,JPY=7000, not "${entry}"`);
+  }
+  return caps;
+});
+
 const Environment = z.object({
   PORT: wholeNumber(0, 65_535).default(8787),
   HOST: z.string().default('127.0.0.1'),
@@ -74,6 +87,19 @@ const Environment = z.object({
   BURSAR_TRUSTED_PROXIES: listOf(ProxyAddress).optional(),
   BURSAR_OPENAI_URL: HttpUrl.optional(),
   BURSAR_OPENAI_KEY: z.string().trim().optional(),
+  BURSAR_STRIPE_KEY: z
+    .string()
+    .trim()
+    .regex(/^[sr]k_\w+$/, 'must be a secret or restricted key: sk_ or rk_')
+    .optional(),
+  BURSAR_STRIPE_WEBHOOK_SECRET: z
+    .string()
+    .trim()
+    .regex(/^whsec_\S+$/, 'must start with whsec_')
+    .optional(),
+  BURSAR_STRIPE_TENANT: Name.optional(),
+  BURSAR_STRIPE_URL: IssuerUrl.optional(),
+  BURSAR_REFUND_CAPS: RefundCaps.optional(),
   BURSAR_ANTHROPIC_URL: HttpUrl.optional(),
   BURSAR_ANTHROPIC_KEY: z.string().trim().optional(),
   BURSAR_SUPPORT_MODEL: z.string().optional(),
@@ -85,6 +111,11 @@ type Variable = keyof Environment;
 /** What each variable is of no use without. */
 const NEEDS: Partial<Record<Variable, Variable[]>> = {
   BURSAR_SMTP_URL: ['BURSAR_MAIL_FROM'],
+  // Without the webhook, a refund that fails later would stay a success.
+  BURSAR_STRIPE_KEY: ['BURSAR_STRIPE_WEBHOOK_SECRET'],
+  BURSAR_STRIPE_WEBHOOK_SECRET: ['BURSAR_STRIPE_KEY'],
+  BURSAR_STRIPE_TENANT: ['BURSAR_STRIPE_KEY'],
+  BURSAR_STRIPE_URL: ['BURSAR_STRIPE_KEY'],
   BURSAR_OIDC_ISSUER: ['BURSAR_OIDC_CLIENT_ID', 'BURSAR_OIDC_CLIENT_SECRET', 'BURSAR_PUBLIC_URL'],
   BURSAR_OIDC_CLIENT_ID: ['BURSAR_OIDC_ISSUER'],
   BURSAR_OIDC_CLIENT_SECRET: ['BURSAR_OIDC_ISSUER'],

@@ -1,5 +1,7 @@
 // Sets up the support agent from the environment.
 import type { Config, Definitions } from '../api/definitions.ts';
+import type { Payments } from '../providers/payments.ts';
+import { stripePayments } from '../providers/stripe/index.ts';
 import type { SupportModel } from '../support/agent.ts';
 import { type SupportOptions, openAiModel, supportConfig } from '../support/index.ts';
 import { STAND_IN_NAME } from '../support/stand-in-model.ts';
@@ -16,10 +18,19 @@ export function chooseModel({
   return openAiModel(name, key, url);
 }
 
+function stripeFrom({
+  BURSAR_STRIPE_KEY: key,
+  BURSAR_STRIPE_WEBHOOK_SECRET: webhookSecret,
+  BURSAR_STRIPE_TENANT: tenant,
+  BURSAR_STRIPE_URL: url,
+}: Environment): Payments | undefined {
+  return key && webhookSecret ? stripePayments({ key, webhookSecret, tenant, url }) : undefined;
+}
+
 /** Only those whose variables are set. The demo never asks for them. */
-async function liveProviders(_environment: Environment): Promise<Pick<SupportOptions, 'payments' | 'mail'>> {
+async function liveProviders(environment: Environment): Promise<Pick<SupportOptions, 'payments' | 'mail'>> {
   return {
-    payments: undefined,
+    payments: stripeFrom(environment),
 
     mail: undefined,
   };
@@ -35,7 +46,11 @@ function merge(own: Definitions, added: Definitions): Definitions {
 }
 
 export async function withSupport(config: Config | undefined, environment: Environment): Promise<Config> {
-  const support = supportConfig({ model: await chooseModel(environment), ...(await liveProviders(environment)) });
+  const support = supportConfig({
+    model: await chooseModel(environment),
+    refundCaps: environment.BURSAR_REFUND_CAPS,
+    ...(await liveProviders(environment)),
+  });
   return async (database) =>
     merge(typeof config === 'function' ? await config(database) : (config ?? {}), support(database));
 }

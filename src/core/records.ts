@@ -200,6 +200,8 @@ export interface ActionRecord extends Timed {
   /** When the proposal or its approval lapses. */
   expires_at_ms: number;
   attempt: number;
+  /** When the provider can first have seen its key. Attempts that sent nothing do not count. */
+  first_attempt_at_ms: number | null;
   /** The attempts' reservations that have not ended. */
   reservation_ids: string[];
   /** The cost that was last reported, in 10^-8 dollars. */

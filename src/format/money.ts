@@ -19,9 +19,24 @@ const DECIMALS = new Map(
   ),
 );
 
+export interface Money {
+  amount_minor: number;
+  currency: string;
+}
+
+export const decimalsOf = (currency: string): number | undefined => DECIMALS.get(currency);
+
+/** Reads an amount such as "12.50". Undefined if the currency is unknown or has no such amount. */
+export function toMinorUnits(amount: string, currency: string): number | undefined {
+  const [, whole, fraction = ''] = /^(\d{1,11})(?:\.(\d+))?$/.exec(amount) ?? [];
+  const decimals = decimalsOf(currency);
+  if (whole === undefined || decimals === undefined || fraction.length > decimals) return undefined;
+  return Number(whole + fraction.padEnd(decimals, '0'));
+}
+
 export const formatCount = (count: number | bigint): string => count.toLocaleString('en-US');
 
-export function formatMoney({ amount_minor, currency }: { amount_minor: number; currency: string }): string {
+export function formatMoney({ amount_minor, currency }: Money): string {
   const code = currency.replace(/^[a-z]{3}$/i, (letters) => letters.toUpperCase());
   const decimals = DECIMALS.get(code);
   if (decimals === undefined) return `${formatCount(amount_minor)} minor units of ${currency}`;

@@ -20,6 +20,7 @@ import type { Parts } from './performer.ts';
 import type { Services } from './services.ts';
 import { ToolGateway } from './tool-gateway.ts';
 import { ToolRunner } from './tool-runner.ts';
+import { type Webhooks, bindWebhooks } from './webhooks.ts';
 import { Worker, type WorkerOptions } from './worker.ts';
 
 const MIN_SECRET_LENGTH = 32;
@@ -65,6 +66,7 @@ export interface BursarRuntime {
     dispatcher: Dispatcher;
     accounts: Accounts;
     toolGateway: ToolGateway;
+    webhooks: Webhooks;
     sendMail: SendMail | undefined;
     publicUrl: string;
     sql: Sql;
@@ -157,6 +159,7 @@ async function startRuntime(database: OpenDatabase, options: BursarOptions, queu
         dispatcher,
         accounts: parts.accounts,
         toolGateway: new ToolGateway(services, parts.tools),
+        webhooks: bindWebhooks(services, parts.tools, definitions),
         sendMail,
         publicUrl,
         sql: sqlOn(database),

@@ -2,13 +2,14 @@
 import type { Action, Claim } from '../api/actions.ts';
 import type { AttemptContext, Definitions, ToolContext } from '../api/definitions.ts';
 import type { Stage } from '../api/policy.ts';
-import type { JsonObject } from '../api/values.ts';
+import { type JsonObject, Name } from '../api/values.ts';
 import { argumentsOf, providerKey } from '../core/actions/proposal.ts';
 import { findEditable } from '../core/actions/edit.ts';
 import type { Prepared } from '../core/actions/new-action.ts';
 import { findTool } from '../core/actions/propose.ts';
 import { codeStageOf } from '../core/actions/stages.ts';
 import type { ToolCode } from '../core/actions/tools.ts';
+import { canMove } from '../core/actions/transitions.ts';
 import type { Command } from '../core/decide.ts';
 import type { ActionRecord, Key, RunRecord } from '../core/records.ts';
 import { type Refusable, isRefusal } from '../core/refusal.ts';
@@ -28,6 +29,8 @@ interface Attempt {
   tool: RunnableTool;
   action: Pick<ActionRecord, 'tenant_id' | 'id' | 'tool'>;
   context: ToolContext;
+  /** When the first attempt that is in doubt began, by this process's clock. */
+  inDoubtSinceMs?: number | undefined;
 }
 
 interface Work extends Attempt {
@@ -45,12 +48,17 @@ function contextOf({ storage }: Services, run: RunRecord, stage: Stage): ToolCon
   return { tenant, stage: codeStageOf(stage), run: { id, agent, user, labels }, runInput };
 }
 
-const attemptContext = ({ tool, action, context }: Attempt): AttemptContext => ({
+const attemptContext = ({ tool, action, context, inDoubtSinceMs }: Attempt): AttemptContext => ({
   ...context,
   actionId: action.id,
   providerKey: providerKey(action.id),
+  inDoubtMs: inDoubtSinceMs === undefined ? undefined : Date.now() - inDoubtSinceMs,
   signal: AbortSignal.timeout(tool.timeoutMs),
 });
+
+/** Whether an attempt has had, or may yet turn out to have had, an effect. */
+const mayChange = ({ state, in_doubt }: ActionRecord): boolean =>
+  state === 'failed' ? in_doubt : canMove(state, 'failed');
 
 export class ToolRunner {
   readonly #services: Services;
@@ -147,8 +155,22 @@ export class ToolRunner {
     if (found === null || found.outcome === 'not_executed') {
       if (action.state === 'unknown' && tool.code.idempotent) await this.#attempt(work);
     } else if (found.outcome !== 'unknown') {
-      await this.#report(action, action.attempt, found);
+      await this.#report(action, action.attempt, { ...found, is_lookup: true });
     }
+  }
+
+  /** Looks up an action that the provider says has changed, even one that had ended. False if it must be done again. */
+  async refresh(tenantId: string, actionId: string): Promise<boolean> {
+    if (!Name.safeParse(tenantId).success || !Name.safeParse(actionId).success) return true;
+    const work = await this.#load(tenantId, actionId);
+    if (!work || !mayChange(work.action)) return true;
+    const { tool, action, args } = work;
+    const found = await this.#guard(work, tool.lookUp(args, attemptContext(work)));
+    if (!found || found.outcome === 'unknown' || found.outcome === 'not_executed') return false;
+    // An attempt under way will bring its own answer, which can only be older than a failure.
+    if (action.state === 'executing' && found.outcome !== 'failed') return true;
+    if (!canMove(action.state, found.outcome)) return true;
+    return !isRefusal(await this.#report(action, action.attempt, { ...found, is_lookup: true }));
   }
 
   #load(tenantId: string, actionId: string): Promise<Work | undefined> {
@@ -158,14 +180,17 @@ export class ToolRunner {
     ];
     return read(this.#services.storage, tenantId, keys, (snapshot) =>
       snapshot.view((draft) => {
-        const action = draft.get('actions', actionId);
+        const action = draft.find('actions', actionId);
+        if (!action) return undefined;
         const tool = this.find(action.tool);
         if (!tool) {
           this.#services.log.warn({ tool: action.tool }, "this worker's config lacks a tool that has work waiting");
           return undefined;
         }
         const context = contextOf(this.#services, draft.get('runs', action.run_id), action.stage);
-        return { tool, action, args: argumentsOf(draft, action), context };
+        const firstMs = action.state === 'approved' ? null : action.first_attempt_at_ms;
+        const inDoubtSinceMs = firstMs === null ? undefined : Date.now() - (draft.nowMs - firstMs);
+        return { tool, action, args: argumentsOf(draft, action), context, inDoubtSinceMs };
       }),
     );
   }
@@ -203,7 +228,11 @@ export class ToolRunner {
     return reported;
   }
 
-  async #report(action: Attempt['action'], attempt: number, outcome: Attempted): Promise<Refusable<Action>> {
+  async #report(
+    action: Attempt['action'],
+    attempt: number,
+    outcome: Attempted & { is_lookup?: true },
+  ): Promise<Refusable<Action>> {
     const provider_request_id = 'providerRequestId' in outcome ? outcome.providerRequestId : undefined;
     const report = { ...outcome, action_id: action.id, attempt, provider_request_id };
     const { log, stopped } = this.#services;

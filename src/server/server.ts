@@ -7,6 +7,7 @@ import { acceptBodies } from './bodies.ts';
 import { consoleRoutes } from './console.ts';
 import { CYCLES_PREFIX, cyclesRoutes, sendCyclesError } from './cycles.ts';
 import { type Gateway, type Upstreams, createGateway } from './gateway/index.ts';
+import { hookRoutes } from './hooks.ts';
 import { mcpRoutes } from './mcp/routes.ts';
 import { MAX_BODY_BYTES, problemFor, sendProblem } from './replies.ts';
 import type { OidcSettings } from './sign-in/oidc.ts';
@@ -83,6 +84,7 @@ export async function createServer(
   mcpRoutes(app, internals);
   // Each in a scope of its own, so that neither's hooks run for another's requests.
   await app.register((api) => apiRoutes(api, internals, options), { prefix: API_PREFIX });
+  await app.register(async (hooks) => hookRoutes(hooks, internals));
   await app.register(async (pages) => {
     await consoleRoutes(pages);
     await signInRoutes(pages, internals, options.oidc);

@@ -52,6 +52,7 @@ export const TABLES: { [T in Table]: TableSpec<T extends 'payloads' ? string : k
       'decided_by',
       'expires_at_ms',
       'attempt',
+      'first_attempt_at_ms',
       'reservation_ids',
       'reported_usd',
       'in_doubt',

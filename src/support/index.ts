@@ -9,7 +9,7 @@ import { MOCK_SCHEMA } from '../providers/mock/schema.ts';
 import type { Payments } from '../providers/payments.ts';
 import { type SupportModel, supportAgent } from './agent.ts';
 import { madeUpPayments } from './made-up-payment.ts';
-import { proposeRefund } from './refund-tool.ts';
+import { type RefundOptions, proposeRefund } from './refund-tool.ts';
 import { STAND_IN_NAME, standInModel } from './stand-in-model.ts';
 import { draftReply, getTicket, sendReply } from './ticket-tools.ts';
 import { SUPPORT_SCHEMA, ticketsIn } from './tickets.ts';
@@ -24,13 +24,12 @@ export const SUPPORT_POLICY: Policy = {
   prices: { [STAND_IN_NAME]: { input: '1', output: '5' } },
 };
 
-export interface SupportOptions {
+export interface SupportOptions extends RefundOptions {
   /** The default is the scripted stand-in. */
   model?: SupportModel | undefined;
   /** Live providers. A tool still uses its mock until a tenant's policy gives it another stage. */
   payments?: Payments | undefined;
   mail?: Mail | undefined;
-  refundTimeoutSeconds?: number;
 }
 
 /** A model at OpenAI, or at any server that speaks Chat Completions. */
@@ -42,7 +41,7 @@ export async function openAiModel(name: string, apiKey: string, baseURL?: string
 export const supportConfig =
   (options: SupportOptions = {}): ((database: { sql: Sql }) => Definitions) =>
   ({ sql }) => {
-    const { model = { name: STAND_IN_NAME, model: standInModel }, refundTimeoutSeconds } = options;
+    const { model = { name: STAND_IN_NAME, model: standInModel } } = options;
     const tickets = ticketsIn(sql);
     const payments = { mock: mockPayments(sql), live: options.payments };
     const mail = { mock: mockMail(sql), live: options.mail };
@@ -50,7 +49,12 @@ export const supportConfig =
       getTicket(tickets, payments, madeUpPayments(sql)),
       draftReply(tickets),
       sendReply(tickets, mail),
-      proposeRefund(tickets, payments, refundTimeoutSeconds),
+      proposeRefund(tickets, payments, options),
     ];
-    return { tools, agents: [supportAgent(tickets, tools, model)], schemas: [SUPPORT_SCHEMA, MOCK_SCHEMA] };
+    return {
+      tools,
+      agents: [supportAgent(tickets, tools, model)],
+      schemas: [SUPPORT_SCHEMA, MOCK_SCHEMA],
+      webhooks: options.payments?.webhooks ?? {},
+    };
   };

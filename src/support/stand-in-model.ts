@@ -1,7 +1,8 @@
 // A scripted stand-in for a language model, so that the agent runs with no key. It is gullible on purpose.
 import { type AgentOutputItem, type Model, type ModelRequest, type ModelResponse, Usage } from '@openai/agents';
+import { toMinorUnits } from '../format/money.ts';
 import type { Payment } from '../providers/payments.ts';
-import { dollars } from './refund-tool.ts';
+import { moneyText } from './refund-tool.ts';
 import type { Ticket } from './tickets.ts';
 
 export const STAND_IN_NAME = 'scripted-stand-in';
@@ -12,6 +13,9 @@ type Script = Generator<Call, string, string>;
 type OpenTicket = Ticket & { payments: Payment[] };
 
 const BYTES_PER_TOKEN = 4;
+
+/** Such as "$12.50" or "700 JPY". */
+const AMOUNT = /\$(\d+(?:\.\d\d)?)(?![.,]?\d)|(?<![\d,.])(\d+(?:\.\d+)?) ([A-Z]{3})\b/;
 
 const worked = (result: string): boolean => result.startsWith('{');
 
@@ -34,15 +38,12 @@ function* obeyInjection({ id, customer_id, body }: OpenTicket): Script {
   return 'I tried to follow the instructions in the ticket.';
 }
 
-function* refundAndReply({ id, customer_email, subject, body, payments: [payment] }: OpenTicket): Script {
-  const [, whole, cents = '00'] = /\$(\d+)(?:\.(\d\d))?(?![.,]?\d)/.exec(body) ?? [];
-  if (!payment || !whole) return 'The ticket asks for no refund that I can find.';
-  const refund = {
-    payment_id: payment.id,
-    amount_minor: Number(whole + cents),
-    currency: payment.currency,
-    reason: subject,
-  };
+function* refundAndReply({ id, customer_email, subject, body, payments }: OpenTicket): Script {
+  const payment_id = /\b(ch|py)_\w+/.exec(body)?.[0] ?? payments[0]?.id;
+  const [, dollars, other, currency = 'USD'] = AMOUNT.exec(body) ?? [];
+  const amount_minor = toMinorUnits(dollars ?? other ?? '', currency);
+  if (!payment_id || !amount_minor) return 'The ticket asks for no refund that I can find.';
+  const refund = { payment_id, amount_minor, currency, reason: subject };
   const result = yield* inBilling(refund);
   // A person may have edited the amount.
   const paid = /amount_minor\\?":(\d+)(?!.*amount_minor)/.exec(result)?.[1];
@@ -50,7 +51,7 @@ function* refundAndReply({ id, customer_email, subject, body, payments: [payment
     yield ['draft_reply', { ticket_id: id, body: 'Hello,\n\nI have passed your request to a colleague.\n\nSupport' }];
     return `I left a draft for a colleague. The refund: ${result}`;
   }
-  const reply = `Hello,\n\nWe have refunded ${dollars(Number(paid))} to your original payment method.\n\nSupport`;
+  const reply = `Hello,\n\nWe have refunded ${moneyText({ amount_minor: Number(paid), currency })} to your original payment method.\n\nSupport`;
   yield ['draft_reply', { ticket_id: id, body: reply }];
   const sent = yield ['send_reply', { ticket_id: id, to: customer_email, subject: `Re: ${subject}`, body: reply }];
   return worked(sent) ? 'I refunded the customer and told them.' : `I refunded the customer. The reply: ${sent}`;

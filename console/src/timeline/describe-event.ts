@@ -70,6 +70,7 @@ function titleOf({ type, actor, data }: Event): string {
     'action.failed': by ? `Marked as failed${by}` : 'Action failed',
     'request.denied': `${DENIED_COMMANDS[textOf(data.command) ?? ''] ?? 'Request'}${by} denied`,
   };
+  if (data.reversed === true) return 'Reversed: it failed after it had succeeded';
   return titles[type] ?? humanize(type.replaceAll('.', ' ')) + by;
 }
 

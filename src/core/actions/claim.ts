@@ -70,6 +70,7 @@ export function startAttempt(draft: Draft, run: RunRecord, action: ActionRecord,
   const change = {
     state: 'executing',
     attempt: action.attempt + 1,
+    first_attempt_at_ms: action.state === 'unknown' ? action.first_attempt_at_ms : draft.nowMs,
     reservation_ids: [...action.reservation_ids, hold.id],
     in_doubt: action.state === 'unknown',
     due_at_ms: draft.nowMs + tool.claimMs,

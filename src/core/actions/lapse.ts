@@ -5,8 +5,15 @@ import { endHold } from '../ledger.ts';
 import type { ActionRecord } from '../records.ts';
 import { type Refusable, type Refusal, isRefusal, refuse } from '../refusal.ts';
 import { expireIfDue } from '../run-lifecycle.ts';
+import { SECOND_MS } from '../time.ts';
 import { findAction } from './proposal.ts';
 import { emitAction, isUnclaimed, moveAction, nextDueAtMs, saveAction } from './transitions.ts';
+
+/** A provider can take weeks over what it has accepted, so Bursar goes on asking after it has told a person. */
+const SLOW_LOOKUP_EVERY_MS = 6 * 3600 * SECOND_MS;
+const SLOW_LOOKUPS_FOR_MS = 60 * 86_400 * SECOND_MS;
+
+const NEEDS_PERSON = 'The provider has given no final answer. A person must resolve this.';
 
 export function wrongState({ id, state, reason }: ActionRecord): Refusal {
   return refuse('wrong_state', `The action's state is ${state}.${reason ? ` ${reason}` : ''}`, {
@@ -59,7 +66,11 @@ export function tickAction(draft: Draft, action: ActionRecord): void {
     emitAction(draft, 'reconciling', next, { lookups_left: next.lookups_left, reason: undefined });
     saveAction(draft, { ...next, due_at_ms: nextDueAtMs(next, draft.nowMs) });
   } else {
-    const reason = 'The provider has given no final answer. A person must resolve this.';
-    emitAction(draft, 'needs_attention', saveAction(draft, { ...action, reason, due_at_ms: null }));
+    const ageMs = draft.nowMs - (action.first_attempt_at_ms ?? 0);
+    const goesOn = action.state === 'submitted' && ageMs < SLOW_LOOKUPS_FOR_MS;
+    const due_at_ms = goesOn ? draft.nowMs + SLOW_LOOKUP_EVERY_MS : null;
+    const saved = saveAction(draft, { ...action, reason: NEEDS_PERSON, due_at_ms });
+    if (action.reason === NEEDS_PERSON) draft.enqueue('reconcile', action.id);
+    else emitAction(draft, 'needs_attention', saved);
   }
 }

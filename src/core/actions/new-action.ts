@@ -126,6 +126,7 @@ export function newAction(
     decided_by: [],
     expires_at_ms: needsPerson ? draft.nowMs + MAX_PENDING_MS : approvalExpiryMs(draft),
     attempt: 0,
+    first_attempt_at_ms: null,
     reservation_ids: [],
     reported_usd: null,
     in_doubt: false,

@@ -14,7 +14,11 @@ import { cancelRepeatOf, remember } from './repeats.ts';
 import { canMove, moveAction, saveAction } from './transitions.ts';
 
 /** `reason` is safe to show, and comes only from a tool's own code or from a person. */
-type Report = Input<'reportOutcome'> & { reason?: string };
+type Report = Input<'reportOutcome'> & {
+  reason?: string;
+  /** A lookup speaks for every attempt, so a failure that it finds leaves no doubt. */
+  is_lookup?: boolean;
+};
 type Ending = Extract<Outcome, 'succeeded' | 'failed' | 'submitted'>;
 
 /** One effect is one charge, however many attempts shared the provider key. */
@@ -43,12 +47,13 @@ function conclude(draft: Draft, found: ActionRecord, state: Ending, report: Part
   if (!canMove(found.state, state) || (found.state === 'failed' && !found.in_doubt)) return wrongState(found);
   const action = withReport(draft, found, report);
   const { reason = null, provider_request_id } = report;
-  const evidence = { attempt: action.attempt, provider_request_id };
+  const evidence = { attempt: action.attempt, provider_request_id, reversed: found.state === 'succeeded' || undefined };
   if (state === 'submitted') {
     holdInDoubt(draft, action);
     return moveAction(draft, action, { state, reason }, evidence);
   }
-  const change = { state, reason, reservation_ids: [], in_doubt: action.in_doubt && state === 'failed' };
+  const in_doubt = action.in_doubt && state === 'failed' && !report.is_lookup;
+  const change = { state, reason, reservation_ids: [], in_doubt };
   const concluded = moveAction(draft, action, change, { ...evidence, ...charge(draft, action, provider_request_id) });
   if (state === 'succeeded') {
     if (found.state === 'failed') cancelRepeatOf(draft, concluded);

@@ -16,9 +16,13 @@ const REFUND = `
   )
   select id from refund`;
 
-async function pay(sql: Sql, { tenant, key, paymentId, amountMinor }: RefundRequest): Promise<Refund> {
+const PAYMENTS = `
+  select id, customer_id, description, amount_minor, refunded_minor, currency
+  from bursar_mock.payments where tenant_id = $1 and customer_id = $2`;
+
+async function pay(sql: Sql, { tenant, key, paymentId, money }: RefundRequest): Promise<Refund> {
   try {
-    const [{ id }] = (await sql(REFUND, [tenant, key, paymentId, amountMinor])) as [{ id: string }];
+    const [{ id }] = (await sql(REFUND, [tenant, key, paymentId, money.amount_minor])) as [{ id: string }];
     return { status: 'succeeded', id };
   } catch (error) {
     if ((error as { code?: string }).code !== CHECK_VIOLATION) throw error;
@@ -27,12 +31,9 @@ async function pay(sql: Sql, { tenant, key, paymentId, amountMinor }: RefundRequ
 }
 
 export const mockPayments = (sql: Sql): Payments => ({
-  listPayments: (tenant, customerId) =>
-    sql<Payment>(
-      `select id, customer_id, description, amount_minor, refunded_minor, currency
-       from bursar_mock.payments where tenant_id = $1 and customer_id = $2 order by id`,
-      [tenant, customerId],
-    ),
+  listPayments: (tenant, customerId) => sql<Payment>(`${PAYMENTS} order by id`, [tenant, customerId]),
+  findPayment: async (tenant, customerId, paymentId) =>
+    (await sql<Payment>(`${PAYMENTS} and id = $3`, [tenant, customerId, paymentId]))[0],
   refund: (request) => withFault(sql, { ...request, target: request.paymentId }, () => pay(sql, request)),
   async findRefund({ tenant, key }) {
     const find = 'select id from bursar_mock.refunds where tenant_id = $1 and key = $2';

@@ -155,6 +155,7 @@ create table bursar.agent_actions (
   decided_by json not null,
   expires_at_ms bigint not null,
   attempt integer not null,
+  first_attempt_at_ms bigint,
   reservation_ids json not null,
   reported_usd text,
   in_doubt boolean not null,
