@@ -84,7 +84,9 @@ export async function startMockStripe() {
       return [`refund ${form.get('charge')}`, () => idempotently(headers['idempotency-key'], form)];
     }
     if (kind === 'charges')
-      return id ? [`charge ${id}`, () => one(chargeOf(id))] : ['', () => where(charges, 'customer')];
+      return id
+        ? [`charge ${id}`, () => one(chargeOf(id))]
+        : [`list ${query.get('customer')}`, () => where(charges, 'customer')];
     if (id) return ['', () => one(refunds.find((refund) => refund.id === id))];
     return [`lookup ${query.get('charge')}`, () => where(refunds, 'charge')];
   }
@@ -107,7 +109,7 @@ export async function startMockStripe() {
       charges.push({ id: newId('ch'), customer: newId('cus'), currency: 'usd', metadata, ...paid, ...fields });
       return charges.at(-1);
     },
-    /** `route` is `refund`, `lookup` or `charge`. */
+    /** `route` is `refund`, `lookup` or `charge`, or `list` with a customer. */
     fail: (route, charge, ...next) => faults.set(`${route} ${charge.id}`, next),
     refundsOf: ({ id }) => refunds.filter(({ charge }) => charge === id),
     postsFor: ({ id }) => posts.filter(({ charge }) => charge === id),

@@ -52,7 +52,7 @@ suite('the support agent, live on a stand-in for Stripe', () => {
       eventsOf: async (type) => (await tenant.events()).filter((event) => event.type === type),
       everythingShown: async () =>
         JSON.stringify([await tenant.events(), await tenant.actions(), await tenant.run(run), bursar.log]),
-      async approve(...faults) {
+      approve: async (...faults) => {
         stripe.fail('refund', charge, ...faults);
         await tenant.decide(await action());
         await bursar.drain();
@@ -147,6 +147,14 @@ suite('the support agent, live on a stand-in for Stripe', () => {
     await pass(30);
     expect([await state(), posts().length]).toEqual(['succeeded', 1]);
     expect(await everythingShown()).not.toContain(RAW_TEXT);
+  });
+
+  test('a ticket is read again after an outage', async () => {
+    const before = ({ customer }) => stripe.fail('list', { id: customer }, failure(500));
+    const { action, state, everythingShown } = await open({ before });
+    expect(await action()).toBeUndefined();
+    await pass(2);
+    expect([await state(), await everythingShown()]).toEqual(['pending', expect.not.stringContaining(RAW_TEXT)]);
   });
 
   test('a pending refund is submitted, and is followed for days with no webhook', async () => {
