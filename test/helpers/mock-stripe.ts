@@ -5,6 +5,7 @@ import http from 'node:http';
 import { createRequire } from 'node:module';
 import { text } from 'node:stream/consumers';
 import Stripe from 'stripe';
+import { vi } from 'vitest';
 import { stripePayments } from '../../src/providers/stripe/index.ts';
 
 export const STRIPE_KEY = 'sk_test_mock';
@@ -145,8 +146,10 @@ export async function startStatefulMock() {
         customer,
         metadata: { bursar_tenant: tenant },
       });
+      const charge = charges.retrieve('acct_default', id);
+      if (disputed) await vi.waitUntil(() => charge.disputed);
       // Unlike Stripe, it does not record a charge's customer.
-      return Object.assign(charges.retrieve('acct_default', id), { customer });
+      return Object.assign(charge, { customer });
     },
   };
 }
