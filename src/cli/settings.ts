@@ -25,6 +25,7 @@ const listOf = (item: z.ZodType<string, string>): z.ZodType<string[]> =>
     .transform((list) => list.split(',').map((entry) => entry.trim()))
     .pipe(z.array(item));
 
+const SmtpUrl = z.string().regex(/^smtps?:\/\//, 'must start with smtp:// or smtps://');
 const HttpUrl = z.url({ protocol: /^https?$/ });
 
 /** Whoever could alter the answers from such an address could sign in as anyone. */
@@ -67,11 +68,10 @@ const Environment = z.object({
   BURSAR_CONCURRENCY: wholeNumber(1, 10_000).optional(),
   BURSAR_LOG_LEVEL: z.enum(['debug', 'info', 'warn', 'error', 'silent']).optional(),
   BURSAR_PUBLIC_URL: HttpUrl.optional(),
-  BURSAR_SMTP_URL: z
-    .string()
-    .regex(/^smtps?:\/\//, 'must start with smtp:// or smtps://')
-    .optional(),
+  BURSAR_SMTP_URL: SmtpUrl.optional(),
   BURSAR_MAIL_FROM: z.string().optional(),
+  BURSAR_SUPPORT_SMTP_URL: SmtpUrl.optional(),
+  BURSAR_SUPPORT_MAIL_FROM: z.string().optional(),
   BURSAR_OWNERS: listOf(z.email()).optional(),
   BURSAR_ALLOW_PRIVATE_WEBHOOKS: z.stringbool().optional(),
   BURSAR_OIDC_ISSUER: IssuerUrl.optional(),
@@ -116,6 +116,8 @@ const NEEDS: Partial<Record<Variable, Variable[]>> = {
   BURSAR_STRIPE_WEBHOOK_SECRET: ['BURSAR_STRIPE_KEY'],
   BURSAR_STRIPE_TENANT: ['BURSAR_STRIPE_KEY'],
   BURSAR_STRIPE_URL: ['BURSAR_STRIPE_KEY'],
+  BURSAR_SUPPORT_SMTP_URL: ['BURSAR_SUPPORT_MAIL_FROM'],
+  BURSAR_SUPPORT_MAIL_FROM: ['BURSAR_SUPPORT_SMTP_URL'],
   BURSAR_OIDC_ISSUER: ['BURSAR_OIDC_CLIENT_ID', 'BURSAR_OIDC_CLIENT_SECRET', 'BURSAR_PUBLIC_URL'],
   BURSAR_OIDC_CLIENT_ID: ['BURSAR_OIDC_ISSUER'],
   BURSAR_OIDC_CLIENT_SECRET: ['BURSAR_OIDC_ISSUER'],

@@ -2,6 +2,8 @@
 import type { Config, Definitions } from '../api/definitions.ts';
 import type { Payments } from '../providers/payments.ts';
 import { stripePayments } from '../providers/stripe/index.ts';
+import type { Mail } from '../providers/mail.ts';
+import { smtpMail } from '../providers/smtp.ts';
 import type { SupportModel } from '../support/agent.ts';
 import { type SupportOptions, openAiModel, supportConfig } from '../support/index.ts';
 import { STAND_IN_NAME } from '../support/stand-in-model.ts';
@@ -32,8 +34,13 @@ async function liveProviders(environment: Environment): Promise<Pick<SupportOpti
   return {
     payments: stripeFrom(environment),
 
-    mail: undefined,
+    mail: liveMail(environment),
   };
+}
+
+/** Apart from BURSAR_SMTP_URL, so that setting up sign-in mail lets no agent write to a customer. */
+function liveMail({ BURSAR_SUPPORT_SMTP_URL: smtpUrl, BURSAR_SUPPORT_MAIL_FROM: from }: Environment): Mail | undefined {
+  return smtpUrl && from ? smtpMail({ smtpUrl, from }) : undefined;
 }
 
 /** Lists are joined, and so are maps. */

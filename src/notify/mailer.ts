@@ -1,21 +1,17 @@
 // Bursar's own mail: sign-in links and notifications.
+import type { MailSettings } from '../smtp/server.ts';
+import type { Letter } from '../smtp/submit.ts';
 
-export interface MailSettings {
-  /** Such as `smtps://user:password@mail.example.com`. */
-  smtpUrl: string;
-  from: string;
-}
+export type { MailSettings };
 
-export type SendMail = (mail: { to: string[]; subject: string; text: string }) => Promise<void>;
+/** Returns how many recipients the server took. Throws only `MailFailure`, which is safe to show. */
+export type SendMail = (letter: Letter) => Promise<number>;
 
-const TIMEOUT_MS = 15_000;
-
-export async function createMailer({ smtpUrl, from }: MailSettings): Promise<SendMail> {
-  const { createTransport } = await import('nodemailer');
-  const timeouts = { connectionTimeout: TIMEOUT_MS, greetingTimeout: TIMEOUT_MS, socketTimeout: TIMEOUT_MS };
-  const transport = createTransport({ url: smtpUrl, ...timeouts, disableFileAccess: true, disableUrlAccess: true });
-  return async ({ to, subject, text }) => {
-    // As objects, since a comma in a string would add a recipient.
-    await transport.sendMail({ from, to: to.map((address) => ({ name: '', address })), subject, text });
-  };
+export async function createMailer(settings: MailSettings): Promise<SendMail> {
+  const [{ mailServerFrom }, { submit }] = await Promise.all([
+    import('../smtp/server.ts'),
+    import('../smtp/submit.ts'),
+  ]);
+  const server = mailServerFrom(settings);
+  return (letter) => submit(server, letter);
 }

@@ -9,6 +9,7 @@ import { isRefusal } from '../core/refusal.ts';
 import { SECOND_MS } from '../core/time.ts';
 import type { SendMail } from '../notify/mailer.ts';
 import { type Message, messageOf } from '../notify/messages.ts';
+import type { MailFailure } from '../smtp/failure.ts';
 import { listAddressesWithRole } from '../store/queries.ts';
 import { read } from '../store/reader.ts';
 import { insist } from './patience.ts';
@@ -88,14 +89,12 @@ export class Notifier {
       (await read(this.#services.storage, tenant_id, [], (snapshot) => listAddressesWithRole(snapshot, role, except)));
     if (to.length === 0) return failed(`No member with the role "${role}" has an email address.`);
     try {
-      await sendMail({ to, subject: text, text: `${text}.\n\nOpen it in Bursar:\n${link}\n` });
-      return { outcome: 'delivered', result: `Sent to ${to.length}.` };
+      const count = await sendMail({ to, subject: text, text: `${text}.\n\nOpen it in Bursar:\n${link}\n` });
+      return { outcome: 'delivered', result: `Sent to ${count}.` };
     } catch (error) {
-      const { responseCode, code } = error as { responseCode?: number; code?: string };
-      return {
-        outcome: (responseCode ?? 0) >= 500 ? 'failed' : 'retry',
-        result: `The mail server did not take it (${responseCode ?? code}).`,
-      };
+      const { fate, message } = error as MailFailure;
+      // A notification may arrive twice, so one whose fate is unknown is sent again.
+      return { outcome: fate === 'refused' ? 'failed' : 'retry', result: message };
     }
   }
 }

@@ -2,18 +2,12 @@
 import { z } from 'zod';
 import { type ToolContext, type ToolDefinition, defineTool } from '../api/definitions.ts';
 import type { JsonObject } from '../api/values.ts';
-import type { Mail } from '../providers/mail.ts';
+import { type Mail, Message } from '../providers/mail.ts';
 import type { Payment, Payments } from '../providers/payments.ts';
 import { type Staged, providerFor, stagesOf } from '../providers/staged.ts';
 import type { MakeUpPayment } from './made-up-payment.ts';
 import { Ticket, type Tickets } from './tickets.ts';
 
-const OneLine = z
-  .string()
-  .min(1)
-  .max(200)
-  .regex(/^\P{Cc}*$/u, 'must be one line');
-const Body = z.string().min(1).max(20_000);
 const TicketId = z.string().min(1).max(100);
 const Intake = z.object({ ticket: Ticket });
 
@@ -64,7 +58,7 @@ export const draftReply = (tickets: Tickets): ToolDefinition =>
   defineTool({
     name: 'draft_reply',
     description: 'Save a draft reply on the ticket. Nothing is sent.',
-    schema: z.object({ ticket_id: TicketId, body: Body }),
+    schema: z.object({ ticket_id: TicketId, body: Message.shape.body }),
     // A draft reaches no provider at any stage.
     stage: ['mock', 'live'],
     idempotent: true,
@@ -81,16 +75,7 @@ export const sendReply = (tickets: Tickets, mail: Staged<Mail>): ToolDefinition 
   defineTool({
     name: 'send_reply',
     description: "Email the ticket's customer. A person approves the exact message first.",
-    schema: z.object({
-      ticket_id: TicketId,
-      to: z.email(),
-      subject: OneLine,
-      body: Body,
-      attachments: z
-        .array(z.strictObject({ filename: OneLine, text: Body }))
-        .max(5)
-        .default([]),
-    }),
+    schema: z.object({ ticket_id: TicketId, ...Message.shape }),
     stage: stagesOf(mail),
     uniqueBy: ['ticket_id'],
     async check({ ticket_id, to }, context) {
@@ -109,8 +94,9 @@ export const sendReply = (tickets: Tickets, mail: Staged<Mail>): ToolDefinition 
       };
     },
     async execute({ ticket_id: _ticketId, ...message }, context) {
-      const delivery = await providerFor(mail, context).send(context.tenant, message, context.signal);
-      if (delivery.status === 'declined') return { outcome: 'failed', reason: delivery.reason };
+      const delivery = await providerFor(mail, context).send(message, context);
+      if (delivery.status !== 'sent')
+        return { outcome: delivery.status === 'declined' ? 'failed' : 'not_executed', reason: delivery.reason };
       return { outcome: 'succeeded', result: { message_id: delivery.id }, providerRequestId: delivery.id };
     },
   });

@@ -66,14 +66,14 @@ suite('signing in to the console', () => {
       expect([mailbox.to(member).length, mailbox.to(stranger).length]).toEqual([1, 0]);
     });
 
-    test('a mail server that refuses is logged, without the link', async () => {
+    test('a mail server that refuses is logged, without the link or its words', async () => {
       const [server, email] = [await newServer(), await enrol(bursar, [first])];
-      mailbox.greeting = new Error('closed');
+      mailbox.greeting = new Error('words of the server');
       onTestFinished(() => void (mailbox.greeting = undefined));
       expect((await ask(server, { email })).statusCode).toBe(202);
       await server.close();
       expect(bursar.log.join()).toContain('a sign-in link was not sent');
-      expect(bursar.log.join()).not.toContain('bursar_link');
+      expect(bursar.log.join()).not.toMatch(/bursar_link|words of the server/);
     });
 
     test.each([

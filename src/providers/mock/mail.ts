@@ -4,7 +4,7 @@ import type { Delivery, Mail } from '../mail.ts';
 import { withFault } from './faults.ts';
 
 export const mockMail = (sql: Sql): Mail => ({
-  send: (tenant, message, signal) =>
+  send: (message, { tenant, signal }) =>
     withFault(sql, { tenant, target: message.to, signal }, async (): Promise<Delivery> => {
       const keep = 'insert into bursar_mock.messages (tenant_id, message) values ($1, $2::text::json) returning id';
       const [{ id }] = (await sql(keep, [tenant, JSON.stringify(message)])) as [{ id: string }];
