@@ -84,7 +84,16 @@ describe.each(Object.keys(PROVIDERS))('the contract of mail: %s', (name) => {
   });
 
   test('whatever the schema accepts arrives exactly', async () => {
-    const unit = fc.constantFrom('a', 'long-word-'.repeat(4), ' ', '  ', '\u00a0', 'é', '🎉', ...`.,;:"'=?_%*<>()`);
+    const unit = fc.constantFrom(
+      'a',
+      'long-word-'.repeat(4),
+      ' ',
+      '  ',
+      '\u00a0',
+      'é',
+      '🎉',
+      ...`.,;:"'=?_%*<>()`.split(''),
+    );
     const line = fc.string({ unit, minLength: 1, maxLength: 12 });
     const text = fc.array(line, { minLength: 1 }).map((lines) => lines.join('\n'));
     const parts = fc.record({ subject: line, body: text, attachments: fc.tuple(fc.record({ filename: line, text })) });

@@ -31,8 +31,8 @@ const SHOP = {
     create procedure "Shop".wipe() language sql as 'delete from "Shop".orders'`,
   ],
 };
-const config = async (database) => {
-  const support = await supportConfig()(database);
+const config = (database) => {
+  const support = supportConfig()(database);
   return { ...support, schemas: [...support.schemas, SHOP] };
 };
 
