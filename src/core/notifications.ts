@@ -119,6 +119,7 @@ const ACTION_TOPICS: Record<string, Topic> = {
   'action.failed': 'action.failed',
   'action.unknown': 'action.unknown',
   'action.needs_attention': 'action.unknown',
+  'action.reopened': 'action.unknown',
 };
 
 type Notice = { topic: Topic; data: JsonObject };

@@ -169,8 +169,9 @@ export class ToolRunner {
     if (!found || found.outcome === 'unknown' || found.outcome === 'not_executed') return false;
     // An attempt under way will bring its own answer, which can only be older than a failure.
     if (action.state === 'executing' && found.outcome !== 'failed') return true;
-    if (!canMove(action.state, found.outcome)) return true;
-    return !isRefusal(await this.#report(action, action.attempt, { ...found, is_lookup: true }));
+    const is_after_success = action.state === 'succeeded';
+    if (!is_after_success && !canMove(action.state, found.outcome)) return true;
+    return !isRefusal(await this.#report(action, action.attempt, { ...found, is_lookup: true, is_after_success }));
   }
 
   #load(tenantId: string, actionId: string): Promise<Work | undefined> {
@@ -231,7 +232,7 @@ export class ToolRunner {
   async #report(
     action: Attempt['action'],
     attempt: number,
-    outcome: Attempted & { is_lookup?: true },
+    outcome: Attempted & { is_lookup?: true; is_after_success?: boolean },
   ): Promise<Refusable<Action>> {
     const provider_request_id = 'providerRequestId' in outcome ? outcome.providerRequestId : undefined;
     const report = { ...outcome, action_id: action.id, attempt, provider_request_id };

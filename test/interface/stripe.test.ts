@@ -190,7 +190,7 @@ suite('the support agent, live on a stand-in for Stripe', () => {
     await approve();
     await pass(20 * 24 * HOUR);
     const claim = (status) => sendEvent(bursar.url, { ...refunds()[0], status });
-    expect([await claim('failed'), await change('requires_action'), await state()]).toEqual([204, 204, 'succeeded']);
+    expect([await claim('failed'), await state()]).toEqual([204, 'succeeded']);
     expect([await change('failed'), await change('failed'), await claim('succeeded')]).toEqual([204, 204, 204]);
     await bursar.drain();
     expect([await state(), (await eventsOf('action.failed')).map(describeEvent), notices]).toMatchObject([
@@ -198,6 +198,25 @@ suite('the support agent, live on a stand-in for Stripe', () => {
       [{ title: 'Reversed: it failed after it had succeeded', tone: 'bad' }],
       [{ type: 'action.failed', data: { tool: 'propose_refund', stage: 'live' } }],
     ]);
+  });
+
+  test('a success that Stripe reopens tells a person once, and is confirmed when it completes', async () => {
+    const { tenant, approve, action, change, eventsOf } = await open();
+    const url = await startHandler(async () => new Response());
+    await tenant.owner.putDestination({
+      tenant: tenant.id,
+      name: 'hook',
+      kind: 'webhook',
+      url,
+      topics: ['action.unknown'],
+    });
+    await approve();
+    for (const status of ['succeeded', 'requires_action', 'requires_action']) await change(status);
+    await bursar.drain();
+    expect(await action()).toMatchObject({ state: 'succeeded', reason: expect.stringContaining('unfinished') });
+    expect((await tenant.owner.listDeliveries()).items).toMatchObject([{ state: 'delivered' }]);
+    await change('succeeded');
+    expect([(await action()).reason, (await eventsOf('action.confirmed')).length]).toEqual([null, 1]);
   });
 
   test('a failure that overtakes the reply to a repeat stands', async () => {

@@ -14,6 +14,7 @@ const TONES: Record<string, EventDescription['tone']> = {
   succeeded: 'good',
   unknown: 'caution',
   needs_attention: 'caution',
+  reopened: 'caution',
   lease_lapsed: 'caution',
   denied: 'bad',
   rejected: 'bad',

@@ -11,13 +11,15 @@ import { isOpen } from '../run-clock.ts';
 import { becomeUnknown, holdInDoubt, wrongState } from './lapse.ts';
 import { actionView, findAction, putSecrets } from './proposal.ts';
 import { cancelRepeatOf, remember } from './repeats.ts';
-import { canMove, moveAction, saveAction } from './transitions.ts';
+import { canMove, emitAction, moveAction, saveAction } from './transitions.ts';
 
 /** `reason` is safe to show, and comes only from a tool's own code or from a person. */
 type Report = Input<'reportOutcome'> & {
   reason?: string;
   /** A lookup speaks for every attempt, so a failure that it finds leaves no doubt. */
   is_lookup?: boolean;
+  /** The lookup began after the action had succeeded, so it is the newer word. */
+  is_after_success?: boolean;
 };
 type Ending = Extract<Outcome, 'succeeded' | 'failed' | 'submitted'>;
 
@@ -83,6 +85,16 @@ function takeBack(draft: Draft, action: ActionRecord, report: Report): Refusable
   return moveAction(draft, retried, { state: 'canceled', reason: 'Its run ended.' });
 }
 
+const REOPENED = 'The provider had completed this, and now says that it is unfinished.';
+
+/** It stays a success, and so is not done again, until the provider says that it has failed. */
+function noteReopening(draft: Draft, action: ActionRecord, isReopened: boolean): ActionRecord {
+  if (isReopened === (action.reason === REOPENED)) return action;
+  const noted = saveAction(draft, { ...action, reason: isReopened ? REOPENED : null });
+  emitAction(draft, isReopened ? 'reopened' : 'confirmed', noted);
+  return noted;
+}
+
 function apply(draft: Draft, action: ActionRecord, report: Report): Refusable<ActionRecord> {
   const { outcome, attempt } = report;
   if (action.attempt === 0) return wrongState(action);
@@ -92,6 +104,8 @@ function apply(draft: Draft, action: ActionRecord, report: Report): Refusable<Ac
     const facts = { action_id: action.id, state: action.state };
     return refuse('stale_attempt', `The action is at attempt ${action.attempt}, not ${attempt}.`, facts);
   }
+  if (report.is_after_success && action.state === 'succeeded' && outcome !== 'failed')
+    return noteReopening(draft, action, outcome === 'submitted');
   if (outcome === 'not_executed') return action.state === 'approved' ? action : takeBack(draft, action, report);
   if (outcome !== action.state && outcome !== 'unknown') return conclude(draft, action, outcome, report);
   if (outcome !== 'unknown') return action;
