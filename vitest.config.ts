@@ -1,6 +1,10 @@
 import { defineConfig } from 'vitest/config';
 
-const project = (name, include, provide = {}) => ({ extends: true, test: { name, include, provide, globalSetup: [] } });
+// Without isolation a project's files share their modules, which saves a quarter of the time.
+const project = (name, include, provide, isolate) => ({
+  extends: true,
+  test: { name, include, provide, isolate, globalSetup: [] },
+});
 const INTERFACE = ['test/interface/**/*.test.ts'];
 const DOORS = ['test/doors/**/*.test.ts'];
 
@@ -15,15 +19,25 @@ export default defineConfig({
     expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 25 } },
     projects: [
       // One suite for the one interface: in-process and remote, and on both databases.
-      project('library', INTERFACE, { door: 'library', database: 'embedded' }),
-      project('postgres', [...INTERFACE, ...DOORS, 'test/postgres/**/*.test.ts'], {
-        door: 'http',
-        database: 'postgres',
-      }),
-      project('embedded', [...DOORS, 'test/{unit,embedded,browser}/**/*.test.ts'], {
-        door: 'http',
-        database: 'embedded',
-      }),
+      project('library', INTERFACE, { door: 'library', database: 'embedded' }, false),
+      project(
+        'postgres',
+        [...INTERFACE, ...DOORS, 'test/postgres/**/*.test.ts'],
+        {
+          door: 'http',
+          database: 'postgres',
+        },
+        false,
+      ),
+      project(
+        'embedded',
+        [...DOORS, 'test/{unit,embedded,browser}/**/*.test.ts'],
+        {
+          door: 'http',
+          database: 'embedded',
+        },
+        true,
+      ),
     ],
   },
 });

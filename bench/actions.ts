@@ -1,4 +1,4 @@
-// npm run bench:actions: how soon an approved action starts, and how fast a backlog of them drains.
+// npm run bench actions: how soon an approved action starts, and how fast a backlog of them drains.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createClient } from '../dist/client/index.js';
 import { adminToken, newDatabase, startServer } from './deployment.ts';
@@ -47,11 +47,7 @@ async function inGroups(items, work) {
 }
 
 const rows = {};
-for (const [concurrency, isApart] of [
-  [16, false],
-  [16, true],
-  [64, false],
-]) {
+for (const { concurrency, isApart } of [{ concurrency: 16 }, { concurrency: 16, isApart: true }, { concurrency: 64 }]) {
   const { propose, approve, resultOf } = await start(concurrency, isApart);
   const waitsMs = [];
   for (let round = 0; round < SINGLES; round++) {

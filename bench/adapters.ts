@@ -1,4 +1,4 @@
-// npm run bench:adapters: the time that each adapter adds to a model call, against a bare reserve and settle.
+// npm run bench adapters: the time that each adapter adds to a model call, against a bare reserve and settle.
 // The models are mocks that answer at once, in memory, so that only Bursar's share is left.
 import assert from 'node:assert/strict';
 import { Agent, Runner, Usage } from '@openai/agents';

@@ -1,4 +1,4 @@
-// npm run bench:gateway: what the model gateway adds to calling a loopback upstream directly.
+// npm run bench gateway: what the model gateway adds to calling a loopback upstream directly.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { request } from 'undici';

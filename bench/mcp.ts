@@ -1,4 +1,4 @@
-// npm run bench:mcp: the time that the MCP gateway adds to an allowed call of the real filesystem server.
+// npm run bench mcp: the time that the MCP gateway adds to an allowed call of the real filesystem server.
 // Each round calls the server directly over stdio, then through Bursar, then makes a bare proposal and outcome.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';

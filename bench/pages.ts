@@ -1,4 +1,4 @@
-// npm run bench:pages: times each console page's calls on a small database and on a large one, and a full export.
+// npm run bench pages: times each console page's calls on a small database and on a large one, and a full export.
 import { randomUUID } from 'node:crypto';
 import { createClient, exportEvents } from '../src/client/index.ts';
 import { deploy } from './deployment.ts';

@@ -1,4 +1,4 @@
-// npm run bench:run: how long `bursar run` keeps its command waiting, against the same command alone.
+// npm run bench run: how long `bursar run` keeps its command waiting, against the same command alone.
 // The provider is a mock on loopback that answers at once.
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';

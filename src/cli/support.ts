@@ -29,15 +29,6 @@ function stripeFrom({
   return key && webhookSecret ? stripePayments({ key, webhookSecret, tenant, url }) : undefined;
 }
 
-/** Only those whose variables are set. The demo never asks for them. */
-async function liveProviders(environment: Environment): Promise<Pick<SupportOptions, 'payments' | 'mail'>> {
-  return {
-    payments: stripeFrom(environment),
-
-    mail: liveMail(environment),
-  };
-}
-
 /** Apart from BURSAR_SMTP_URL, so that setting up sign-in mail lets no agent write to a customer. */
 function liveMail({ BURSAR_SUPPORT_SMTP_URL: smtpUrl, BURSAR_SUPPORT_MAIL_FROM: from }: Environment): Mail | undefined {
   return smtpUrl && from ? smtpMail({ smtpUrl, from }) : undefined;
@@ -56,7 +47,8 @@ export async function withSupport(config: Config | undefined, environment: Envir
   const support = supportConfig({
     model: await chooseModel(environment),
     refundCaps: environment.BURSAR_REFUND_CAPS,
-    ...(await liveProviders(environment)),
+    payments: stripeFrom(environment),
+    mail: liveMail(environment),
   });
   return async (database) =>
     merge(typeof config === 'function' ? await config(database) : (config ?? {}), support(database));

@@ -36,6 +36,12 @@ export function resolveHostedTools(
       const detail = `Policy wants "${name}" approved, but a tool that the provider runs cannot wait for a person.`;
       return refuse('tool_not_allowed', detail);
     }
+    if (tool.stage !== 'live') {
+      return refuse(
+        'stage_mismatch',
+        `"${name}" is ${tool.stage} for this run, but a tool that the provider runs is always live.`,
+      );
+    }
     if (caps && !capsAllow(caps, name)) continue;
     const usd = tool.cost.usd ?? builtInToolFee(model, name, atMs);
     if (usd === undefined) {

@@ -85,6 +85,21 @@ suite('rollout stages', () => {
     expect([await refusal(propose('mock_credit')), done()]).toMatchObject([{ code: 'stage_mismatch' }, []]);
   });
 
+  test.each([{ stage: 'mock' }, { stage: 'propose_only' }, { live_for: ['admin'] }])(
+    "a provider's own tool is refused under %j",
+    async (entry) => {
+      const { tenant, run } = await start({ decision: 'allow', usd: '0.01', ...entry });
+      const call = {
+        model: 'gpt-4o-mini',
+        input_tokens: 1,
+        max_output_tokens: 1,
+        hosted_tools: ['credit'],
+        max_hosted_calls: 1,
+      };
+      expect(await refusal(tenant.reserve(run, call))).toMatchObject({ code: 'stage_mismatch' });
+    },
+  );
+
   test('an allowed call that is only proposed does not run, in Bursar or in a backend', async () => {
     const { tenant, run, propose, done } = await start({ decision: 'allow', stage: 'propose_only' });
     expect([(await propose()).state, done()]).toEqual(['canceled', ['check live']]);
