@@ -29,7 +29,7 @@ async function start(concurrency, isApart) {
     propose: async () =>
       backend.propose({ run_id: (await backend.startRun({ agent: 'bench' })).id, tool: 'slow', arguments: {} }),
     approve: ({ id, hash }) => approver.decide({ action_id: id, hash, decision: 'approve' }),
-    async resultOf({ id }) {
+    resultOf: async ({ id }) => {
       for (;;) {
         const { result } = await backend.getAction({ action_id: id });
         if (result) return result;

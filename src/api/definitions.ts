@@ -19,6 +19,8 @@ export interface AttemptContext extends ToolContext {
   actionId: string;
   /** The idempotency key for the provider. The same on every attempt. */
   providerKey: string;
+  /** The W3C header of the request that proposed the call, or else started its run. */
+  traceparent?: string | undefined;
   /** Set if an earlier attempt may have had an effect: how long ago the first such began. Providers forget keys. */
   inDoubtMs: number | undefined;
   /** Fires at the tool's timeout. A result that arrives later is still recorded. */

@@ -43,15 +43,15 @@ async function serve(flags: Flags): Promise<void> {
 
 async function work(flags: Flags): Promise<void> {
   const { createBursar } = await import('../runtime/create-bursar.ts');
-  const { closeOnSignal } = await import('./lifecycle.ts');
+  const { attend } = await import('./lifecycle.ts');
   const { loadConfig, optionsFrom, readEnvironment } = await import('./settings.ts');
   const environment = readEnvironment();
   const options = optionsFrom(environment);
   if (!options.databaseUrl)
     throw new Error('A separate worker needs DATABASE_URL. With the embedded database, serve does the work.');
   const runtime = await createBursar({ ...options, config: await loadConfig(flags.config, environment) });
-  closeOnSignal(() => runtime.close());
-  console.log('Bursar is working.');
+  const url = await attend(runtime, environment);
+  console.log(`Bursar is working.${url ? ` Its status is at ${url}/readyz` : ''}`);
 }
 
 async function migrate(flags: Flags): Promise<void> {

@@ -65,6 +65,11 @@ const Environment = z.object({
   BURSAR_DATA_DIR: z.string().optional(),
   BURSAR_ADMIN_TOKEN: z.string().regex(/^\S+$/, 'must not contain spaces').optional(),
   BURSAR_SECRET: z.string().optional(),
+  BURSAR_METRICS_TOKEN: z
+    .string()
+    .regex(/^\S{32,}$/, 'must have 32 characters or more, and no spaces')
+    .optional(),
+  BURSAR_WORKER_PORT: wholeNumber(0, 65_535).optional(),
   BURSAR_CONCURRENCY: wholeNumber(1, 10_000).optional(),
   BURSAR_LOG_LEVEL: z.enum(['debug', 'info', 'warn', 'error', 'silent']).optional(),
   BURSAR_PUBLIC_URL: HttpUrl.optional(),
@@ -189,6 +194,7 @@ const upstream = (url?: string, key?: string): UpstreamSettings | undefined =>
 export const serverOptionsFrom = (environment: Environment): ServerOptions => ({
   oidc: oidcFrom(environment),
   jwt: jwtFrom(environment),
+  metricsToken: environment.BURSAR_METRICS_TOKEN,
   corsOrigins: environment.BURSAR_CORS_ORIGINS,
   trustedProxies: environment.BURSAR_TRUSTED_PROXIES,
   upstreams: {

@@ -5,7 +5,7 @@ import { stripePayments } from '../providers/stripe/index.ts';
 import type { Mail } from '../providers/mail.ts';
 import { smtpMail } from '../providers/smtp.ts';
 import type { SupportModel } from '../support/agent.ts';
-import { type SupportOptions, openAiModel, supportConfig } from '../support/index.ts';
+import { openAiModel, supportConfig } from '../support/index.ts';
 import { STAND_IN_NAME } from '../support/stand-in-model.ts';
 import type { Environment } from './settings.ts';
 

@@ -11,10 +11,12 @@ import { type CommandInput, type CommandName, RULES, type Rule } from './rules.t
 import { updateClocks } from './run-clock.ts';
 import { own } from './validation.ts';
 
-/** Added to each of a command's events. */
+/** Its ids are added to each of a command's events. */
 export interface Trace {
   trace_id: string;
   request_id?: string;
+  /** Kept with a run or an action, for the worker that goes on with it. */
+  traceparent?: string;
 }
 
 export interface Command<Name extends CommandName = CommandName> {
@@ -101,7 +103,9 @@ function run(draft: Draft, command: Command): Refusable<unknown> {
 /** Throws `NotLoaded`, having changed nothing, if it needs records that `state` lacks. */
 export function decide(state: State, command: Command, environment: Environment): Decision {
   const draft = new Draft(state, command.tenantId, environment);
+  const { traceparent, ...ids } = command.trace ?? {};
+  draft.traceparent = traceparent;
   const result = run(draft, command);
-  if (command.trace) for (const event of draft.events) Object.assign(event.data, command.trace);
+  if (command.trace) for (const event of draft.events) Object.assign(event.data, ids);
   return { result, changes: draft.changes, events: draft.events, jobs: draft.jobs };
 }

@@ -42,6 +42,7 @@ export class Draft {
   readonly nowMs: number;
   readonly environment: Environment;
   actor = 'system';
+  traceparent: string | undefined;
   /** What the command is about, so that a denial appears in the right timeline. */
   subject: Subject = {};
   /** Runs whose status may have changed. */

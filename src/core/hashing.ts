@@ -1,4 +1,4 @@
-import { hash } from 'node:crypto';
+import { hash, timingSafeEqual } from 'node:crypto';
 import { stringify } from 'safe-stable-stringify';
 
 export const sha256 = (text: string): string => hash('sha256', text);
@@ -7,3 +7,7 @@ export const sha256 = (text: string): string => hash('sha256', text);
 export const canonical = (value: object): string => stringify(value) as string;
 
 export const digest = (value: object): string => sha256(canonical(value));
+
+/** In constant time. False if either is missing. */
+export const isSameSecret = (given: string | undefined, known: string | undefined): boolean =>
+  given !== undefined && known !== undefined && timingSafeEqual(Buffer.from(sha256(given)), Buffer.from(sha256(known)));

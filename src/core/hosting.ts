@@ -21,6 +21,7 @@ export interface Lease {
   input: Json | undefined;
   state: string | undefined;
   stepId: string;
+  traceparent: string | null;
 }
 
 export interface Held {
@@ -48,6 +49,7 @@ export function takeLease(draft: Draft, input: { run_id: string; agents: string[
     input: draft.get('payloads', inputId).value.input,
     state,
     stepId: String(run.hosting.saves),
+    traceparent: run.traceparent,
   };
 }
 

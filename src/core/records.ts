@@ -135,6 +135,7 @@ export interface RunRecord extends Timed {
   waiting_ids: string[];
   open_children: Record<string, OpenStatus>;
   hosting: Hosting | null;
+  traceparent: string | null;
 }
 
 /** What a reservation made over the Cycles protocol has besides. */
@@ -211,6 +212,7 @@ export interface ActionRecord extends Timed {
   /** How many more times Bursar will ask the provider what happened. */
   lookups_left: number;
   payload_ids: string[];
+  traceparent: string | null;
 }
 
 export interface ApprovalRecord extends Keyed {

@@ -155,6 +155,7 @@ export function startRun(draft: Draft, input: StartRun, principal: Principal): R
     waiting_ids: [],
     open_children: {},
     hosting: null,
+    traceparent: draft.traceparent ?? parent?.traceparent ?? null,
     created_at_ms: draft.nowMs,
     due_at_ms: null,
   });

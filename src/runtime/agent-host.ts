@@ -4,12 +4,14 @@ import type { AgentDefinition, AgentStep } from '../api/definitions.ts';
 import type { Bursar, Output } from '../api/operations.ts';
 import { BursarError } from '../api/problem.ts';
 import { Id, type Json, type JsonObject, JsonValue, Labels, text } from '../api/values.ts';
+import type { Trace } from '../core/decide.ts';
 import { LEASE_MS, type Lease } from '../core/hosting.ts';
 import { type Refusable, invalid, isRefusal } from '../core/refusal.ts';
 import type { HostedAgent } from '../core/runs.ts';
 import { parse } from '../core/validation.ts';
 import { insist, isUnavailable } from './patience.ts';
 import { type Access, type Services, asSystem, overTheWire } from './services.ts';
+import { continueTrace, traceOf } from './tracing.ts';
 
 const RENEWAL_INTERVAL_MS = LEASE_MS / 3;
 
@@ -48,7 +50,7 @@ export class AgentHost {
     return { items: await Promise.all(describing), next_cursor: null };
   }
 
-  async host(tenantId: string, runId: string, connect: (access: Access) => Bursar): Promise<void> {
+  async host(tenantId: string, runId: string, connect: (access: Access, trace?: Trace) => Bursar): Promise<void> {
     const services = this.#services;
     const taken = await asSystem(services, tenantId, 'takeLease', { run_id: runId, agents: [...this.#agents.keys()] });
     if (taken === null || isRefusal(taken)) return;
@@ -62,8 +64,13 @@ export class AgentHost {
     const renewal = setInterval(() => void renew().catch(() => lost.abort()), RENEWAL_INTERVAL_MS).unref();
     lost.signal.addEventListener('abort', () => clearInterval(renewal));
     try {
-      const bursar = connect({ tenantId, caller: { kind: 'host', runId, lease: taken.lease } });
-      const step = await this.#step(taken, { bursar, runId, signal: lost.signal });
+      const bursar = connect(
+        { tenantId, caller: { kind: 'host', runId, lease: taken.lease } },
+        traceOf(taken.traceparent),
+      );
+      const step = await continueTrace(taken.traceparent, `invoke_agent ${taken.agent}`, () =>
+        this.#step(taken, { bursar, runId, signal: lost.signal }),
+      );
       if (step && !lost.signal.aborted) {
         await insist(() => asSystem(services, tenantId, 'endLease', { ...held, step }), services.stopped);
       }

@@ -3,6 +3,7 @@ import type { Definitions, Sql } from '../api/definitions.ts';
 import type { Bursar } from '../api/operations.ts';
 import { SECOND_MS } from '../core/time.ts';
 import { type MailSettings, type SendMail, createMailer } from '../notify/mailer.ts';
+import { type Backlog, readBacklog } from '../store/backlog.ts';
 import { sqlOn } from '../store/database.ts';
 import type { JobQueue } from '../store/job-queue.ts';
 import { PlatformCache } from '../store/platform-cache.ts';
@@ -70,6 +71,7 @@ export interface BursarRuntime {
     sendMail: SendMail | undefined;
     publicUrl: string;
     sql: Sql;
+    readBacklog: () => Promise<Backlog>;
     log: Logger;
   };
 }
@@ -108,7 +110,7 @@ function concurrencyOf(
 const jobPerformer =
   ({ tools, agents }: Parts, dispatcher: Dispatcher, notifier: Notifier): WorkerOptions['perform'] =>
   ({ type, tenant_id, id }) => {
-    if (type === 'host') return agents.host(tenant_id, id, (access) => dispatcher.connect(access));
+    if (type === 'host') return agents.host(tenant_id, id, (access, trace) => dispatcher.connect(access, trace));
     return type === 'deliver' ? notifier.deliver(tenant_id, id) : tools[type](tenant_id, id);
   };
 
@@ -163,6 +165,7 @@ async function startRuntime(database: OpenDatabase, options: BursarOptions, queu
         sendMail,
         publicUrl,
         sql: sqlOn(database),
+        readBacklog: () => readBacklog(sqlOn(database)),
         log,
       },
     };

@@ -1,5 +1,4 @@
 // The one door to every operation: it validates a request and hands it to the writer or a read.
-import { timingSafeEqual } from 'node:crypto';
 import type { z } from 'zod';
 import { CYCLES_ROUTES, type CyclesName, cyclesRequests } from '../api/cycles.ts';
 import { type Bursar, type Input, type OperationName, operations } from '../api/operations.ts';
@@ -7,7 +6,7 @@ import { BursarError, problem } from '../api/problem.ts';
 import { OPERATION_NAMES, ROUTES, type Route, implementBursar, pathParameters } from '../api/routes.ts';
 import { TENANT_ID_PATTERN } from '../api/values.ts';
 import type { Trace } from '../core/decide.ts';
-import { sha256 } from '../core/hashing.ts';
+import { isSameSecret } from '../core/hashing.ts';
 import { UNAUTHENTICATED, readToken } from '../core/identity.ts';
 import { PLATFORM_ID } from '../core/platform.ts';
 import { receiptFor } from '../core/receipts.ts';
@@ -22,6 +21,7 @@ import { type Parts, type Perform, performerOf } from './performer.ts';
 import { viewAs } from './reads.ts';
 import { listTenants } from './reports.ts';
 import { type Access, type Services, overTheWire } from './services.ts';
+import { activeTrace } from './tracing.ts';
 
 const ADMIN: Access = { caller: { kind: 'admin' } };
 const INTERNAL = new Refusal(problem('internal', 'Bursar failed on this call. The cause is in its log.'), null);
@@ -69,36 +69,45 @@ function tenantFor({ tenantId, caller }: Access, name: CallName, input: Fields):
 
 export class Dispatcher {
   readonly gateways: Gateways;
+  /** Hears of every answer, for metrics. */
+  onAnswer: ((name: string, code: string, tookMs: number) => void) | undefined;
   readonly #services: Services;
   readonly #accounts: Accounts;
   readonly #perform: Perform;
-  readonly #adminTokenHash: Buffer | undefined;
+  readonly #adminToken: string | undefined;
 
   constructor(services: Services, parts: Parts, adminToken: string | undefined) {
     this.gateways = new Gateways(services, this);
     this.#services = services;
     this.#accounts = parts.accounts;
     this.#perform = performerOf(services, parts);
-    this.#adminTokenHash = adminToken === undefined ? undefined : Buffer.from(sha256(adminToken));
+    this.#adminToken = adminToken;
   }
 
   /** Says whose token this claims to be. Any but the admin's is checked later, with its tenant's state. */
   identify(token: string | undefined, namedTenant?: string): Refusable<Access> {
-    const access = token === undefined ? undefined : (readToken(token) ?? this.#adminAccess(token));
+    const access =
+      token === undefined ? undefined : (readToken(token) ?? (isSameSecret(token, this.#adminToken) && ADMIN));
     if (!access) return UNAUTHENTICATED;
     if (namedTenant === undefined || namedTenant === access.tenantId) return access;
     if (access.tenantId === undefined) return { ...access, tenantId: namedTenant };
     return refuse('forbidden', 'This credential belongs to another tenant than the one in Bursar-Tenant.');
   }
 
-  #adminAccess(token: string): Access | undefined {
-    return this.#adminTokenHash && timingSafeEqual(Buffer.from(sha256(token)), this.#adminTokenHash)
-      ? ADMIN
-      : undefined;
-  }
-
   /** Never rejects: every failure is a refusal. */
   async invoke(
+    access: Refusable<Access>,
+    name: CallName,
+    request: unknown,
+    trace?: Trace,
+  ): Promise<Refusable<unknown>> {
+    const startMs = performance.now();
+    const result = await this.#answer(access, name, request, trace);
+    this.onAnswer?.(name, isRefusal(result) ? result.problem.code : 'ok', performance.now() - startMs);
+    return result;
+  }
+
+  async #answer(
     access: Refusable<Access>,
     name: CallName,
     request: unknown,
@@ -135,9 +144,9 @@ export class Dispatcher {
     return refusal ?? listTenants(storage, input);
   }
 
-  connect(access: Refusable<Access>): Bursar {
+  connect(access: Refusable<Access>, trace?: Trace): Bursar {
     return implementBursar(async (name, request) => {
-      const result = await this.invoke(access, name, overTheWire(request));
+      const result = await this.invoke(access, name, overTheWire(request), trace ?? activeTrace());
       if (isRefusal(result)) throw new BursarError(overTheWire(result.problem));
       return overTheWire(result);
     });

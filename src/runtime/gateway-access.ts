@@ -3,6 +3,7 @@ import { LRUCache } from 'lru-cache';
 import type { Bursar } from '../api/operations.ts';
 import { BursarError } from '../api/problem.ts';
 import { implementBursar } from '../api/routes.ts';
+import type { Trace } from '../core/decide.ts';
 import { UNAUTHENTICATED } from '../core/identity.ts';
 import { type Refusable, isRefusal } from '../core/refusal.ts';
 import { checkDispatch } from '../core/run-lifecycle.ts';
@@ -47,7 +48,7 @@ export class Gateways {
     });
   }
 
-  async open(token: string | undefined, trace_id?: string): Promise<Refusable<GatewayAccess>> {
+  async open(token: string | undefined, trace?: Trace): Promise<Refusable<GatewayAccess>> {
     const holder = this.#dispatcher.identify(token);
     if (isRefusal(holder) || holder.caller.kind !== 'token') return UNAUTHENTICATED;
     const { tenantId } = holder;
@@ -61,7 +62,7 @@ export class Gateways {
       const isReport = name !== 'reserve';
       const caller = { kind: 'gateway', runId, credentialId: isReport ? undefined : credentialId } as const;
       const send = (): Promise<unknown> =>
-        this.#dispatcher.invoke({ tenantId, caller }, name, overTheWire(request), trace_id ? { trace_id } : undefined);
+        this.#dispatcher.invoke({ tenantId, caller }, name, overTheWire(request), trace);
       return orThrow(await (isReport ? insist(send, this.#services.stopped) : send()));
     });
     return { runId, bursar, checkOpen: async () => void orThrow(await this.#runOf(holder, true)) };

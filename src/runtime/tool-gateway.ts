@@ -107,7 +107,7 @@ export class ToolGateway {
     const { action, claim } = answer;
     if (action.role !== null) return this.#awaitOutcome(visitor, action);
 
-    const ended = tool && claim ? await this.#tools.executeClaimed(tool, run, action.id, claim) : action;
+    const ended = tool && claim ? await this.#tools.executeClaimed(tool, run, action.id, claim, trace) : action;
     if (isRefusal(ended)) return { ...action, state: 'unknown' };
     if (ended.state !== 'approved') return ended;
     // Nothing was sent. A later retry would run unseen, beside the agent's own.

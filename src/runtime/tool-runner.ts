@@ -10,7 +10,7 @@ import { findTool } from '../core/actions/propose.ts';
 import { codeStageOf } from '../core/actions/stages.ts';
 import type { ToolCode } from '../core/actions/tools.ts';
 import { canMove } from '../core/actions/transitions.ts';
-import type { Command } from '../core/decide.ts';
+import type { Command, Trace } from '../core/decide.ts';
 import type { ActionRecord, Key, RunRecord } from '../core/records.ts';
 import { type Refusable, isRefusal } from '../core/refusal.ts';
 import { RULES } from '../core/rules.ts';
@@ -22,12 +22,13 @@ import { TIMED_OUT, insist, within } from './patience.ts';
 import { viewAs } from './reads.ts';
 import type { Attempted, Offer, RunnableTool } from './runnable-tool.ts';
 import { type Services, asSystem } from './services.ts';
+import { continueTrace } from './tracing.ts';
 import { checkServers } from './upstream/settings.ts';
 import { Upstream, UpstreamDown } from './upstream/upstream.ts';
 
 interface Attempt {
   tool: RunnableTool;
-  action: Pick<ActionRecord, 'tenant_id' | 'id' | 'tool'>;
+  action: Pick<ActionRecord, 'tenant_id' | 'id' | 'tool' | 'traceparent'>;
   context: ToolContext;
   /** When the first attempt that is in doubt began, by this process's clock. */
   inDoubtSinceMs?: number | undefined;
@@ -52,6 +53,7 @@ const attemptContext = ({ tool, action, context, inDoubtSinceMs }: Attempt): Att
   ...context,
   actionId: action.id,
   providerKey: providerKey(action.id),
+  traceparent: action.traceparent ?? undefined,
   inDoubtMs: inDoubtSinceMs === undefined ? undefined : Date.now() - inDoubtSinceMs,
   signal: AbortSignal.timeout(tool.timeoutMs),
 });
@@ -140,8 +142,19 @@ export class ToolRunner {
   }
 
   /** For an action that was claimed as it was proposed. */
-  executeClaimed(tool: RunnableTool, run: RunRecord, id: string, claim: Claim): Promise<Refusable<Action>> {
-    const action = { tenant_id: run.tenant_id, id, tool: tool.name };
+  executeClaimed(
+    tool: RunnableTool,
+    run: RunRecord,
+    id: string,
+    claim: Claim,
+    trace?: Trace,
+  ): Promise<Refusable<Action>> {
+    const action = {
+      tenant_id: run.tenant_id,
+      id,
+      tool: tool.name,
+      traceparent: trace?.traceparent ?? run.traceparent,
+    };
     return this.#carryOut({ tool, action, context: contextOf(this.#services, run, claim.stage) }, claim);
   }
 
@@ -217,7 +230,8 @@ export class ToolRunner {
   async #carryOut(work: Attempt, claim: Claim): Promise<Refusable<Action>> {
     const { tool, action } = work;
     const report = (outcome: Attempted): Promise<Refusable<Action>> => this.#report(action, claim.attempt, outcome);
-    const executing = this.#guard(work, tool.execute(claim.arguments, attemptContext(work)));
+    const execute = (): Promise<Attempted> => tool.execute(claim.arguments, attemptContext(work));
+    const executing = this.#guard(work, continueTrace(action.traceparent, `execute_tool ${action.tool}`, execute));
     const outcome = await within(tool.timeoutMs, executing);
     if (outcome !== TIMED_OUT)
       return report(outcome ?? { outcome: 'unknown', reason: 'The call ended without an answer.' });

@@ -7,7 +7,7 @@ import type { Internals } from './internals.ts';
 import { type JwtSettings, isJwt, jwtVerifier } from './jwt.ts';
 import { openApiDocument } from './openapi.ts';
 import { sendProblem } from './replies.ts';
-import { bearerOf, fieldsReader, headerOf, traceparentOf } from './requests.ts';
+import { bearerOf, fieldsReader, headerOf, requestTrace } from './requests.ts';
 import { sessionOf } from './sign-in/cookies.ts';
 
 export interface ApiOptions {
@@ -43,8 +43,7 @@ export async function apiRoutes(
         const tenant = headerOf(request, 'bursar-tenant');
         let access = dispatcher.identify(bearer ?? sessionOf(request), tenant);
         if (verifyJwt && isRefusal(access) && isJwt(bearer)) access = await verifyJwt(bearer, tenant);
-        const trace_id = traceparentOf(request);
-        const result = await dispatcher.invoke(access, name, fieldsOf(request), trace_id ? { trace_id } : undefined);
+        const result = await dispatcher.invoke(access, name, fieldsOf(request), requestTrace(request));
         if (isRefusal(result)) return sendProblem(reply, result.problem);
         if (route.method === 'GET') reply.header('cache-control', 'no-store');
         return reply.code(route.creates ? 201 : 200).send(result);

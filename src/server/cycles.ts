@@ -9,7 +9,7 @@ import type { Trace } from '../core/decide.ts';
 import { type Refusable, invalid, isRefusal } from '../core/refusal.ts';
 import type { Dispatcher } from '../runtime/dispatcher.ts';
 import { withAdvice } from './replies.ts';
-import { fieldsReader, headerOf, traceparentOf } from './requests.ts';
+import { fieldsReader, headerOf, requestTrace } from './requests.ts';
 
 export const CYCLES_PREFIX = '/v1';
 
@@ -27,10 +27,11 @@ const ERRORS: Partial<Record<ProblemCode, string>> = {
 
 const stringifyWithBigints = configure({ bigint: true, deterministic: false });
 
-function startTrace(request: FastifyRequest, reply: FastifyReply): Required<Trace> {
+function startTrace(request: FastifyRequest, reply: FastifyReply): Trace {
   const named = headerOf(request, 'x-cycles-trace-id');
   const request_id = randomUUID();
-  const trace_id = traceparentOf(request) ?? (named && TRACE_ID.test(named) ? named : request_id.replaceAll('-', ''));
+  const trace_id =
+    requestTrace(request)?.trace_id ?? (named && TRACE_ID.test(named) ? named : request_id.replaceAll('-', ''));
   reply.header('x-request-id', request_id).header('x-cycles-trace-id', trace_id);
   return { request_id, trace_id };
 }

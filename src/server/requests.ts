@@ -1,10 +1,10 @@
 // What every door reads from an HTTP request.
 import type { FastifyRequest } from 'fastify';
 import { type Route, hasBody, pathParameters } from '../api/routes.ts';
+import type { Trace } from '../core/decide.ts';
 import { type Refusable, invalid } from '../core/refusal.ts';
 import { UNKNOWN_FIELD } from '../core/validation.ts';
-
-const TRACEPARENT = /^00-(?!0{32})([\da-f]{32})-(?!0{16})[\da-f]{16}-[\da-f]{2}$/;
+import { traceOf } from '../runtime/tracing.ts';
 
 type Request = Pick<FastifyRequest, 'headers'>;
 
@@ -16,10 +16,7 @@ export const bearerOf = (request: Request): string | undefined =>
 
 export const isLoopback = (hostname: string): boolean => ['127.0.0.1', 'localhost', '[::1]'].includes(hostname);
 
-export function traceparentOf(request: Request): string | undefined {
-  const header = headerOf(request, 'traceparent');
-  return header ? TRACEPARENT.exec(header)?.[1] : undefined;
-}
+export const requestTrace = (request: Request): Trace | undefined => traceOf(headerOf(request, 'traceparent'));
 
 /** Makes the function that joins a route's path parameters with its body or query. */
 export function fieldsReader(route: Route): (request: FastifyRequest) => Refusable<object> {

@@ -12,6 +12,7 @@ import { mcpRoutes } from './mcp/routes.ts';
 import { MAX_BODY_BYTES, problemFor, sendProblem } from './replies.ts';
 import type { OidcSettings } from './sign-in/oidc.ts';
 import { signInRoutes } from './sign-in/routes.ts';
+import { type StatusOptions, statusRoutes } from './status.ts';
 
 /** Above any valid id, however it is escaped, so that the schema is what refuses a long one. */
 const MAX_PARAMETER_LENGTH = 4096;
@@ -19,7 +20,7 @@ const REQUEST_TIMEOUT_MS = 60_000;
 const DRAIN_MS = 25_000;
 const DRAIN_CHECK_MS = 50;
 
-export interface ServerOptions extends ApiOptions {
+export interface ServerOptions extends ApiOptions, StatusOptions {
   oidc?: OidcSettings | undefined;
   /** The addresses and ranges whose `X-Forwarded-For` is believed. */
   trustedProxies?: string[] | undefined;
@@ -55,7 +56,7 @@ export async function createServer(
   { internals }: BursarRuntime,
   options: ServerOptions = {},
 ): Promise<FastifyInstance> {
-  const { dispatcher, sql, log } = internals;
+  const { dispatcher, log } = internals;
   const answerError = (error: FastifyError, _request: unknown, reply: FastifyReply): void => {
     const known = problemFor(error);
     if (!known) log.error({ err: error }, 'a request failed');
@@ -73,12 +74,7 @@ export async function createServer(
   app.setErrorHandler(answerError);
   app.setNotFoundHandler((_request, reply) => refuseInKind(reply, problem('not_found', 'No such route.')));
 
-  app.get('/readyz', (_request, reply) =>
-    sql('select').then(
-      () => ({ ready: true }),
-      () => sendProblem(reply, problem('unavailable', 'The database does not answer.')),
-    ),
-  );
+  statusRoutes(app, internals, options);
   cyclesRoutes(app, dispatcher);
   gatewayRoutes(app, createGateway(internals, options.upstreams ?? {}));
   mcpRoutes(app, internals);

@@ -132,6 +132,7 @@ export function newAction(
     in_doubt: false,
     lookups_left: tool.reconcilable ? MAX_LOOKUPS : 0,
     payload_ids: putSecrets(draft, { id, payload_ids: [] }, 'proposal', secrets),
+    traceparent: draft.traceparent ?? run.traceparent,
     created_at_ms: draft.nowMs,
     due_at_ms: null,
   };

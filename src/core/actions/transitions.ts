@@ -87,7 +87,13 @@ export function saveAction(draft: Draft, action: ActionRecord): ActionRecord {
 
 export function emitAction(draft: Draft, type: string, action: ActionRecord, data?: object): void {
   const { id, run_id, tool, stage, reason } = action;
-  draft.emit(`action.${type}`, { run_id, action_id: id }, { tool, stage, reason: reason ?? undefined, ...data });
+  // For what a worker does. A command's own trace replaces it.
+  const trace_id = action.traceparent?.split('-')[1];
+  draft.emit(
+    `action.${type}`,
+    { run_id, action_id: id },
+    { tool, stage, reason: reason ?? undefined, trace_id, ...data },
+  );
 }
 
 export function moveAction(

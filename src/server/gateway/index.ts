@@ -7,7 +7,7 @@ import { MIN_OUTPUT_TOKENS, type ModelHold, holdModelCall } from '../../metering
 import type { GatewayAccess } from '../../runtime/gateway-access.ts';
 import { within } from '../../runtime/patience.ts';
 import type { Internals } from '../internals.ts';
-import { bearerOf, headerOf, traceparentOf } from '../requests.ts';
+import { bearerOf, headerOf, requestTrace } from '../requests.ts';
 import { readBody } from './body.ts';
 import { PROVIDERS, type Provider, type ProviderName } from './providers.ts';
 import { relay } from './relay.ts';
@@ -114,7 +114,7 @@ export function createGateway({ dispatcher, log }: Internals, settings: Upstream
     if (!path) throw failure('not_found', 'The gateway is at /gateway/openai/v1 and /gateway/anthropic/v1.');
     // Anthropic's client may also send a bearer token that it found in the environment.
     const token = headerOf(request, 'x-api-key') ?? bearerOf(request);
-    const access = await dispatcher.gateways.open(token, traceparentOf(request));
+    const access = await dispatcher.gateways.open(token, requestTrace(request));
     if (isRefusal(access)) throw new BursarError(access.problem);
 
     const provider: Provider = PROVIDERS[name as ProviderName];

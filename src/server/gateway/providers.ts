@@ -38,7 +38,7 @@ export const PROVIDERS = {
     pathPrefix: '',
     keyVariable: 'BURSAR_OPENAI_KEY',
     authorize: (key) => ({ authorization: `Bearer ${key}` }),
-    headers: ['user-agent', 'openai-beta', 'traceparent'],
+    headers: ['user-agent', 'openai-beta', 'traceparent', 'tracestate'],
     metered: new Map([
       ['POST /chat/completions', chat],
       ['POST /responses', responses],
@@ -65,7 +65,7 @@ export const PROVIDERS = {
     pathPrefix: '/v1',
     keyVariable: 'BURSAR_ANTHROPIC_KEY',
     authorize: (key) => ({ 'x-api-key': key }),
-    headers: ['user-agent', 'anthropic-version', 'anthropic-beta', 'traceparent'],
+    headers: ['user-agent', 'anthropic-version', 'anthropic-beta', 'traceparent', 'tracestate'],
     metered: new Map([['POST /messages', messages]]),
     free: new RegExp(`^(${MODELS}|POST /messages/count_tokens)$`),
     errorBody: (refused) => ({

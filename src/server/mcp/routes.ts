@@ -5,7 +5,7 @@ import { isRefusal } from '../../core/refusal.ts';
 import type { Visitor } from '../../runtime/tool-gateway.ts';
 import type { Internals } from '../internals.ts';
 import { sendProblem } from '../replies.ts';
-import { bearerOf, traceparentOf } from '../requests.ts';
+import { bearerOf, requestTrace } from '../requests.ts';
 import type { Serve } from './protocol.ts';
 
 const NO_RUN_TOKEN = problem('unauthenticated', 'The MCP gateway needs a valid run token as the bearer.');
@@ -31,12 +31,11 @@ export function mcpRoutes(app: FastifyInstance, internals: Internals): void {
     async handler(request, reply) {
       serving ??= import('./protocol.ts').then(({ serverOf }) => serverOf(internals));
       const { method, headers, body } = request;
-      const trace_id = traceparentOf(request);
       const response = await (
         await serving
       )(new Request(new URL('/mcp', publicUrl), { method, headers: headers as Record<string, string> }), body, {
         visitor: visitors.get(request) as Visitor,
-        trace: trace_id ? { trace_id } : undefined,
+        trace: requestTrace(request),
       });
       return reply.send(response);
     },

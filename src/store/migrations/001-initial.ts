@@ -97,6 +97,7 @@ create table bursar.agent_runs (
   waiting_ids json not null,
   open_children json not null,
   hosting json,
+  traceparent text,
   created_at_ms bigint not null,
   due_at_ms bigint
 );
@@ -161,6 +162,7 @@ create table bursar.agent_actions (
   in_doubt boolean not null,
   lookups_left integer not null,
   payload_ids json not null,
+  traceparent text,
   created_at_ms bigint not null,
   due_at_ms bigint
 );
