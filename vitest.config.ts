@@ -38,6 +38,7 @@ export default defineConfig({
         },
         true,
       ),
+      project('chaos', ['test/chaos/*.test.ts'], { door: 'http', database: 'postgres' }, true),
     ],
   },
 });

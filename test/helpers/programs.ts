@@ -1,10 +1,11 @@
 // Finds and starts the outside programs that some suites need.
-import { execFileSync, spawn } from 'node:child_process';
+import { execFile, execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import net from 'node:net';
 import os from 'node:os';
 import path from 'node:path';
+import { promisify } from 'node:util';
 
 const onPath = (name) =>
   process.env.PATH.split(path.delimiter)
@@ -34,21 +35,23 @@ export async function freePort() {
   return port;
 }
 
-/** A new cluster on loopback, with default durability. */
-export async function startPostgres(bin) {
+/** A new cluster on loopback, with default durability unless `settings` say otherwise. */
+export async function startPostgres(bin, settings = '') {
   const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'bursar-postgres-'));
   const port = await freePort();
   // PostgreSQL refuses to run as root.
   const asPostgres = process.getuid?.() === 0 ? ['runuser', '-u', 'postgres', '--'] : [];
   if (asPostgres.length > 0) execFileSync('chown', ['postgres', folder]);
-  const run = (program, ...args) => {
+  const runWith = (execute, program, ...args) => {
     const [command, ...rest] = [...asPostgres, path.join(bin, program), '-D', 'data', ...args];
-    execFileSync(command, rest, { cwd: folder, stdio: 'ignore' });
+    return execute(command, rest, { cwd: folder, stdio: 'ignore' });
   };
+  const run = (...args) => runWith(execFileSync, ...args);
   run('initdb', '-A', 'trust', '-U', 'postgres', '-E', 'UTF8', '--no-sync');
-  run('pg_ctl', '-l', 'log', '-w', '-o', `-p ${port} -h 127.0.0.1 -k ${folder} -N 300`, 'start');
+  run('pg_ctl', '-l', 'log', '-w', '-o', `-p ${port} -h 127.0.0.1 -k ${folder} -N 300 ${settings}`, 'start');
   return {
     url: `postgres://postgres@127.0.0.1:${port}/postgres`,
+    restart: (mode) => runWith(promisify(execFile), 'pg_ctl', '-l', 'log', '-w', '-t', '180', '-m', mode, 'restart'),
     stop() {
       run('pg_ctl', '-m', 'immediate', 'stop');
       fs.rmSync(folder, { recursive: true, force: true });
