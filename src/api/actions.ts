@@ -70,6 +70,7 @@ const Action = ActionSecrets.extend({
   created_at: Timestamp,
   changed_at: Timestamp.describe('When it entered its state.'),
   expires_at: Timestamp.nullable(),
+  details_deleted: z.literal(true).optional().describe('Its private parts have been deleted on schedule.'),
 });
 export type Action = z.infer<typeof Action>;
 

@@ -30,6 +30,7 @@ export const STATUS_BY_CODE = {
   already_rejected: 409,
   limit_reached: 409,
   hold_expired: 410,
+  details_deleted: 410,
   too_large: 413,
   unsupported_media_type: 415,
   rate_limited: 429,

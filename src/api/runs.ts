@@ -60,7 +60,13 @@ export const runOperations = {
   getRun: {
     summary: 'Read a run',
     input: z.strictObject(run),
-    output: Run.extend({ output: JsonValue.optional().describe("A hosted agent's answer. Private.") }),
+    output: Run.extend({
+      output: JsonValue.optional().describe("A hosted agent's answer. Private."),
+      details_deleted: z
+        .literal(true)
+        .optional()
+        .describe("A hosted agent's input and answer have been deleted on schedule."),
+    }),
   },
   listRuns: {
     summary: 'List runs, newest first',

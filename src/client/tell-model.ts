@@ -20,6 +20,8 @@ export const stopsAgent = (error: BursarError): boolean => STOPS_AGENT.includes(
 export const INVALID_ARGUMENTS = 'Refused: the arguments are not valid, and nothing was done.';
 
 export function tellRefusal({ code, message }: BursarError): string {
+  if (code === 'details_deleted')
+    return 'This call was made before, and its answer has since been deleted. Do not repeat it.';
   if (code === 'invalid_request') return `${INVALID_ARGUMENTS} ${message}`;
   return `Refused: ${message} This call did nothing. Do not try it again.`;
 }
@@ -27,11 +29,13 @@ export function tellRefusal({ code, message }: BursarError): string {
 export const UNKNOWN_OUTCOME =
   'Outcome unknown: this may or may not have happened. Do not repeat it. A person will check.';
 
-export function tellOutcome({ state, result, reason, error, note }: Action): string {
+export function tellOutcome({ state, result, reason, error, note, details_deleted }: Action): string {
   const cause = reason ?? (error as { reason?: unknown } | null | undefined)?.reason;
   const why = typeof cause === 'string' ? ` ${cause}` : '';
   switch (state) {
     case 'succeeded':
+      if (details_deleted && result === undefined)
+        return 'Done earlier. Its result has since been deleted. Do not repeat it.';
       return typeof result === 'string' ? result : JSON.stringify(result ?? 'Done.');
     case 'submitted':
       return 'Submitted: the provider accepted it and is still working on it. Do not repeat it.';

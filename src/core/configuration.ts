@@ -33,7 +33,7 @@ export function createTenant(draft: Draft, input: Input<'createTenant'>): Refusa
     created_at_ms: draft.nowMs,
   };
   draft.put('settings', { tenant_id: id, id: SETTINGS_ID, ...settings });
-  draft.emit('tenant.created', {}, { time_zone });
+  draft.emit('tenant.created', {}, { tenant: draft.tenantId, time_zone });
   putPolicy(draft, {});
   return { id, time_zone, policy_version: settingsOf(draft).policy_version, created_at: toTimestamp(draft.nowMs) };
 }

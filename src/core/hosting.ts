@@ -33,8 +33,9 @@ type HostedRun = RunRecord & { hosting: Hosting };
 
 /** Null when there is nothing to do, which makes a repeated job harmless. */
 export function takeLease(draft: Draft, input: { run_id: string; agents: string[] }): Refusable<Lease | null> {
-  const run = expireIfDue(draft, draft.get('runs', input.run_id));
-  if (!isOpen(run) || run.hosting?.phase !== 'queued') return null;
+  const found = draft.find('runs', input.run_id);
+  const run = found && expireIfDue(draft, found);
+  if (!run || !isOpen(run) || run.hosting?.phase !== 'queued') return null;
   if (!input.agents.includes(run.agent)) return null;
   const [inputId, stateId] = [agentPayloadId(run.id, 'input'), agentPayloadId(run.id, 'state')];
   draft.need('payloads', [inputId, stateId]);

@@ -83,7 +83,11 @@ export function authenticate(draft: Draft, caller: Caller): Refusable<Principal>
     const member = findMember(draft, caller.memberId);
     return member ? { kind: 'member', member } : UNAUTHENTICATED;
   }
-  if (caller.kind === 'gateway' && caller.credentialId && draft.get('credentials', caller.credentialId).revoked) {
+  if (
+    caller.kind === 'gateway' &&
+    caller.credentialId &&
+    draft.find('credentials', caller.credentialId)?.revoked !== false
+  ) {
     return UNAUTHENTICATED;
   }
   if (!('tokenHash' in caller)) return caller;

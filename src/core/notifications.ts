@@ -159,8 +159,8 @@ export function notify(draft: Draft): void {
 
 /** Null when there is nothing to send, which makes a repeated job harmless. */
 export function startDelivery(draft: Draft, { id }: { id: string }): DeliveryRecord | null {
-  const delivery = draft.get('deliveries', id);
-  if (!delivery.is_queued) return null;
+  const delivery = draft.find('deliveries', id);
+  if (!delivery?.is_queued) return null;
   return draft.put('deliveries', {
     ...delivery,
     is_queued: false,

@@ -4,7 +4,7 @@ import type { JsonObject } from '../api/values.ts';
 import type { Draft } from './draft.ts';
 import { digest, sha256 } from './hashing.ts';
 import { type Principal, actorName } from './identity.ts';
-import type { Answer } from './records.ts';
+import type { Answer, ReceiptRecord, Table } from './records.ts';
 import { type Refusable, Refusal, isRefusal, refuse } from './refusal.ts';
 
 export interface Receipt {
@@ -27,7 +27,20 @@ function fingerprintFor({ fingerprint }: Receipt, principal: Principal): string 
   return isBackend(principal) ? fingerprint : `${fingerprint} ${actorName(principal)}`;
 }
 
-const payloadId = (receipt: Receipt): string => `receipt/${receipt.id}`;
+const payloadId = ({ id, owner_id }: ReceiptRecord): string =>
+  owner_id === null ? `receipt/${id}` : `${owner_id}/receipt/${id}`;
+
+function ownershipOf(draft: Draft): Pick<ReceiptRecord, 'owner_id' | 'is_lasting'> {
+  const changed = (table: Table): string | undefined => draft.changes.get(table)?.keys().next().value;
+  const { action_id, run_id } = draft.subject;
+  // Every other command on a run has looked it up, which makes it the subject.
+  const startedId = run_id ? undefined : changed('runs');
+  const owner_id = action_id ?? changed('actions') ?? changed('reservations') ?? run_id ?? startedId ?? null;
+  return { owner_id, is_lasting: startedId !== undefined };
+}
+
+const ANSWER_DELETED =
+  'This idempotency_key was already used, so nothing was done again. Its first answer was private, and has been deleted.';
 
 /** Undefined when the request is new. */
 export function firstAnswer(
@@ -38,7 +51,8 @@ export function firstAnswer(
 ): Refusable<unknown> {
   const kept = draft.find('receipts', receipt.id);
   if (!kept) return undefined;
-  const answer = kept.answer ?? (draft.get('payloads', payloadId(receipt)).value as JsonObject & Answer);
+  const answer = kept.answer ?? (draft.find('payloads', payloadId(kept))?.value as (JsonObject & Answer) | undefined);
+  if (!answer) return refuse('details_deleted', ANSWER_DELETED);
   if (kept.fingerprint !== fingerprintFor(receipt, principal)) {
     const facts = isBackend(principal) && 'result' in answer ? pointTo?.(answer.result) : undefined;
     return refuse('idempotency_mismatch', 'This idempotency_key was already used with a different request.', facts);
@@ -56,12 +70,13 @@ export function keepAnswer(
 ): void {
   if (isRefusal(result) && result.problem.status !== 402 && result.problem.status !== 403) return;
   const answer: Answer = isRefusal(result) ? { problem: result.problem } : { result };
-  if (secret) draft.putPayload(payloadId(receipt), answer);
-  draft.put('receipts', {
+  const kept = draft.put('receipts', {
     tenant_id: draft.tenantId,
     id: receipt.id,
     fingerprint: fingerprintFor(receipt, principal),
     answer: secret ? null : answer,
+    ...ownershipOf(draft),
     created_at_ms: draft.nowMs,
   });
+  if (secret) draft.putPayload(payloadId(kept), answer);
 }

@@ -241,6 +241,10 @@ export interface ReceiptRecord extends Keyed {
   fingerprint: string;
   /** Null when the answer is private, and so kept as a payload. */
   answer: Answer | null;
+  /** The action, reservation or run that it is about, and is pruned with. */
+  owner_id: string | null;
+  /** It started a run tree, and a repeat would do all of that again. So it outlasts its owner. */
+  is_lasting: boolean;
   created_at_ms: number;
 }
 

@@ -6,7 +6,7 @@ import { decideAction } from './actions/decision.ts';
 import { cancelAction, editAction } from './actions/edit.ts';
 import { callTool } from './actions/gateway-call.ts';
 import { tickAction } from './actions/lapse.ts';
-import { reportOutcome, resolveAction } from './actions/outcome.ts';
+import { noteLateNews, reportOutcome, resolveAction } from './actions/outcome.ts';
 import { replayProposal, propose } from './actions/propose.ts';
 import { createTenant, deleteBudget, putBudget, putPolicy } from './configuration.ts';
 import { freezeBudget, freezeTenant, raiseBudget } from './controls.ts';
@@ -130,6 +130,7 @@ export const RULES = {
   claim: rule([...BACKENDS, 'system'], claim, { secret: true, replay: replayClaim }),
   reportOutcome: rule([...BACKENDS, 'system'], reportOutcome, { secret: true, brake: true }),
   resolveAction: rule(['role:admin'], resolveAction, { secret: true }),
+  noteLateNews: rule(['system'], noteLateNews),
 
   cyclesDecide: rule(['service'], cyclesDecide, { forgetsDenials: true }),
   cyclesReserve: rule(['service'], cyclesReserve, { forgetsDenials: true, replay: withTimeLeft }),

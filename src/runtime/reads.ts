@@ -19,6 +19,7 @@ import type { RunRecord } from '../core/records.ts';
 import { type Refusable, isRefusal, notFound } from '../core/refusal.ts';
 import { findReservation, reservationView } from '../core/reservations.ts';
 import type { CommandName } from '../core/rules.ts';
+import { isOpen } from '../core/run-clock.ts';
 import { findRun } from '../core/run-lifecycle.ts';
 import { agentPayloadId, runView } from '../core/runs.ts';
 import { listEvents } from '../store/event-search.ts';
@@ -54,8 +55,10 @@ interface Read<Name extends ReadName> {
 
 function outputOf(draft: Draft, principal: Principal, run: RunRecord): object | undefined {
   const maySee = principal.kind !== 'member' || principal.member.id === run.user_id || hasRole(principal, 'admin');
-  const hasOutput = run.hosting !== null && run.status === 'succeeded';
-  return maySee && hasOutput ? draft.find('payloads', agentPayloadId(run.id, 'output'))?.value : undefined;
+  if (run.hosting === null || isOpen(run)) return undefined;
+  const kept = draft.find('payloads', agentPayloadId(run.id, run.status === 'succeeded' ? 'output' : 'input'));
+  if (!kept) return { details_deleted: true };
+  return maySee && run.status === 'succeeded' ? kept.value : undefined;
 }
 
 const STAFF: Permission[] = ['member', 'service'];

@@ -3,7 +3,7 @@ import type { Action, Claim } from '../api/actions.ts';
 import type { AttemptContext, Definitions, ToolContext } from '../api/definitions.ts';
 import type { Stage } from '../api/policy.ts';
 import { type JsonObject, Name } from '../api/values.ts';
-import { argumentsOf, providerKey } from '../core/actions/proposal.ts';
+import { areDetailsDeleted, argumentsOf, providerKey } from '../core/actions/proposal.ts';
 import { findEditable } from '../core/actions/edit.ts';
 import type { Prepared } from '../core/actions/new-action.ts';
 import { findTool } from '../core/actions/propose.ts';
@@ -37,6 +37,12 @@ interface Attempt {
 interface Work extends Attempt {
   action: ActionRecord;
   args: JsonObject;
+}
+
+/** An ended action whose arguments have been deleted. */
+interface Forgotten {
+  action: ActionRecord;
+  args: undefined;
 }
 
 function contextOf({ storage }: Services, run: RunRecord, stage: Stage): ToolContext {
@@ -138,7 +144,7 @@ export class ToolRunner {
 
   async execute(tenantId: string, actionId: string): Promise<void> {
     const work = await this.#load(tenantId, actionId);
-    if (work?.action.state === 'approved') await this.#attempt(work);
+    if (work?.args && work.action.state === 'approved') await this.#attempt(work);
   }
 
   /** For an action that was claimed as it was proposed. */
@@ -160,7 +166,7 @@ export class ToolRunner {
 
   async reconcile(tenantId: string, actionId: string): Promise<void> {
     const work = await this.#load(tenantId, actionId);
-    if (!work || (work.action.state !== 'unknown' && work.action.state !== 'submitted')) return;
+    if (!work?.args || (work.action.state !== 'unknown' && work.action.state !== 'submitted')) return;
     const { tool, action, args } = work;
     const found = await this.#guard(work, tool.lookUp(args, attemptContext(work)));
     if (found === undefined) return;
@@ -177,6 +183,8 @@ export class ToolRunner {
     if (!Name.safeParse(tenantId).success || !Name.safeParse(actionId).success) return true;
     const work = await this.#load(tenantId, actionId);
     if (!work || !mayChange(work.action)) return true;
+    if (!work.args)
+      return !isRefusal(await asSystem(this.#services, tenantId, 'noteLateNews', { action_id: actionId }));
     const { tool, action, args } = work;
     const found = await this.#guard(work, tool.lookUp(args, attemptContext(work)));
     if (!found || found.outcome === 'unknown' || found.outcome === 'not_executed') return false;
@@ -187,15 +195,16 @@ export class ToolRunner {
     return !isRefusal(await this.#report(action, action.attempt, { ...found, is_lookup: true, is_after_success }));
   }
 
-  #load(tenantId: string, actionId: string): Promise<Work | undefined> {
+  #load(tenantId: string, actionId: string): Promise<Work | Forgotten | undefined> {
     const keys: Key[] = [
       { table: 'actions', id: actionId },
       { table: 'payloads', id: `${actionId}/proposal` },
     ];
     return read(this.#services.storage, tenantId, keys, (snapshot) =>
-      snapshot.view((draft) => {
+      snapshot.view((draft): Work | Forgotten | undefined => {
         const action = draft.find('actions', actionId);
         if (!action) return undefined;
+        if (areDetailsDeleted(action)) return { action, args: undefined };
         const tool = this.find(action.tool);
         if (!tool) {
           this.#services.log.warn({ tool: action.tool }, "this worker's config lacks a tool that has work waiting");

@@ -40,9 +40,14 @@ async function seqAt(snapshot: Snapshot, atMs: number, lastSeq: number): Promise
 }
 
 async function rangeOf(snapshot: Snapshot, { from, to, cursor, order }: Search): Promise<[number, number]> {
-  const head = builder.selectFrom('tenants').select(sql<number>`event_seq`.as('seq'));
-  const lastSeq = (await snapshot.select(head.where('tenant_id', '=', snapshot.tenantId)))[0]?.seq ?? 0;
-  const first = from === undefined ? 1 : await seqAt(snapshot, Date.parse(from) - CLOCK_MARGIN_MS, lastSeq);
+  const ends = sql<{ anchor: number | null; head: number }>`
+    select seq as anchor, event_seq as head from bursar.tenants left join bursar.anchors using (tenant_id)
+    where tenant_id = ${snapshot.tenantId}`;
+  const [row] = await snapshot.select({ compile: () => ends.compile(builder) });
+  const lastSeq = row?.head ?? 0;
+  const since = from === undefined ? 1 : await seqAt(snapshot, Date.parse(from) - CLOCK_MARGIN_MS, lastSeq);
+  // Events up to the anchor count as pruned at once, though their rows go a batch at a time.
+  const first = Math.max(since, (row?.anchor ?? 0) + 1);
   const last = to === undefined ? lastSeq : (await seqAt(snapshot, Date.parse(to) + CLOCK_MARGIN_MS, lastSeq)) - 1;
   if (cursor === undefined) return [first, last];
   return order === 'asc' ? [Math.max(first, Number(cursor) + 1), last] : [first, Math.min(last, Number(cursor) - 1)];

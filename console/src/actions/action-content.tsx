@@ -33,6 +33,7 @@ export function Outcome({ action: { result, error, note } }: { action: Action })
 
 export function Proposal({ action }: { action: Action }): ReactNode {
   const { facts, money, role } = action;
+  if (action.details_deleted) return <Notice color="gray">The details of this action were deleted on schedule.</Notice>;
   if (action.arguments === undefined) {
     return (
       <Notice color="gray">

@@ -16,6 +16,7 @@ function Side({ label, value }: { label: string; value: Json | undefined }): Rea
 }
 
 function Comparison({ replaced, edited }: { replaced: Action; edited: Action }): ReactNode {
+  if (replaced.details_deleted) return <Muted>The request that this replaced was deleted on schedule.</Muted>;
   if (replaced.arguments === undefined) return <Muted>The request that this replaced is private.</Muted>;
   const [was, now] = [replaced, edited].map(({ money }) => money && formatMoney(money));
   return (

@@ -37,7 +37,7 @@ export function GroundsInBrief({ action }: { action: Action }): ReactNode {
       {isPending && <span>needs {approvals_needed > 1 ? `${approvals_needed} from ${role}` : role}</span>}
       {isPending && decided_by.length > 0 && <SafeText>{`approved by ${listInWords(decided_by)}`}</SafeText>}
       {auto_rule !== null && <span>approved by the rule “{auto_rule}”</span>}
-      {action.arguments === undefined && <span>details private</span>}
+      {action.arguments === undefined && <span>details {action.details_deleted ? 'deleted' : 'private'}</span>}
       {isPending && action.previous_action_id !== null && (
         <Badge color="orange" variant="outline" highContrast>
           Possible repeat

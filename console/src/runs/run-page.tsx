@@ -44,7 +44,8 @@ function RunDetails({ run }: { run: Output<'getRun'> }): ReactNode {
             <JsonView value={run.output} />
           </Panel>
         )}
-        {run.output === undefined && run.hosted && run.status === 'succeeded' && (
+        {run.details_deleted && <Notice color="gray">The agent’s input and answer were deleted on schedule.</Notice>}
+        {run.output === undefined && !run.details_deleted && run.hosted && run.status === 'succeeded' && (
           <Notice color="gray">Any answer from the agent is private to whoever started the run and to admins.</Notice>
         )}
         <DelegationTree run={run} />

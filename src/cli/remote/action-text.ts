@@ -50,7 +50,10 @@ export function actionText(action: Action): string {
     section('RESULT, reported by the tool.', action.result),
     section('ERROR, reported by the tool.', action.error),
     overview(action),
-    action.arguments === undefined && 'Its details are private to whoever started its run, its approvers and admins.',
+    action.arguments === undefined &&
+      (action.details_deleted
+        ? 'Its details were deleted on schedule.'
+        : 'Its details are private to whoever started its run, its approvers and admins.'),
     hasHidden([action.arguments, action.facts, action.summary, action.resources]) &&
       'WARNING: it holds hidden characters, shown above as escapes such as \\u200b.',
   );

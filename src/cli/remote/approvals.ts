@@ -58,6 +58,8 @@ async function askForApproval(session: Session, id: string): Promise<string | un
   }
   const action = await readAction(session, id);
   if (action.state !== 'pending') throw new Error(`This action is no longer pending: its state is ${action.state}.`);
+  if (action.details_deleted)
+    throw new Error(`This action has ended as ${action.state}, and its details were deleted.`);
   if (action.arguments === undefined) throw new Error(`Deciding this action needs the role "${action.role}".`);
   await write(`${await describe(action)}\n\nApprove exactly this? [y/N] `);
   return /^y(es)?$/i.test(await readLine()) ? action.hash : undefined;

@@ -60,7 +60,7 @@ async function showRun(session: Session, run_id: string): Promise<void> {
     Parent: run.parent_id,
     Started: moment(run.created_at),
     Ended: moment(run.ended_at),
-    "Model's answer": JSON.stringify(run.output),
+    "Model's answer": run.details_deleted ? 'deleted on schedule' : JSON.stringify(run.output),
   });
   await session.print(
     { ...run, children, actions },

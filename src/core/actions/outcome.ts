@@ -85,7 +85,7 @@ function takeBack(draft: Draft, action: ActionRecord, report: Report): Refusable
   return moveAction(draft, retried, { state: 'canceled', reason: 'Its run ended.' });
 }
 
-const REOPENED = 'The provider had completed this, and now says that it is unfinished.';
+export const REOPENED = 'The provider had completed this, and now says that it is unfinished.';
 
 /** It stays a success, and so is not done again, until the provider says that it has failed. */
 function noteReopening(draft: Draft, action: ActionRecord, isReopened: boolean): ActionRecord {
@@ -93,6 +93,17 @@ function noteReopening(draft: Draft, action: ActionRecord, isReopened: boolean):
   const noted = saveAction(draft, { ...action, reason: isReopened ? REOPENED : null });
   emitAction(draft, isReopened ? 'reopened' : 'confirmed', noted);
   return noted;
+}
+
+const CANNOT_LOOK_UP = 'The provider says that this has changed, but its details were deleted. Check it there.';
+
+/** A lookup needs the arguments. Without them, the provider's news must still reach a person. */
+export function noteLateNews(draft: Draft, { action_id }: { action_id: string }): null {
+  const action = draft.find('actions', action_id);
+  if (action && action.reason !== CANNOT_LOOK_UP) {
+    emitAction(draft, 'needs_attention', saveAction(draft, { ...action, reason: CANNOT_LOOK_UP }));
+  }
+  return null;
 }
 
 function apply(draft: Draft, action: ActionRecord, report: Report): Refusable<ActionRecord> {

@@ -42,6 +42,9 @@ export function putSecrets(
   return isStored ? action.payload_ids : [...action.payload_ids, id];
 }
 
+export const areDetailsDeleted = ({ id, payload_ids }: ActionRecord): boolean =>
+  !payload_ids.includes(`${id}/proposal`);
+
 export const argumentsOf = (draft: Draft, action: ActionRecord): JsonObject =>
   draft.get('payloads', `${action.id}/proposal`).value.arguments as JsonObject;
 
@@ -101,6 +104,7 @@ export function actionView(draft: Draft, principal: Principal, action: ActionRec
     created_at: toTimestamp(action.created_at_ms),
     changed_at: toTimestamp(action.changed_at_ms),
     expires_at: isUnclaimed(action) ? toTimestamp(action.expires_at_ms) : null,
+    ...(areDetailsDeleted(action) && { details_deleted: true }),
     ...secretsFor(draft, principal, action),
   };
 }

@@ -24,8 +24,18 @@ export const MOCK_SCHEMA: SchemaDefinition = {
     create table bursar_mock.messages (
       tenant_id text not null,
       id text not null default 'msg_mock_' || left(gen_random_uuid()::text, 8),
+      action_id text not null,
       message json not null
     );
+    create index on bursar_mock.messages (tenant_id, action_id);
+    -- A message is a copy of its action's private arguments, so it goes when they do, whichever process deletes them.
+    create function bursar_mock.delete_messages() returns trigger language plpgsql as $$
+    begin
+      delete from bursar_mock.messages where tenant_id = old.tenant_id and action_id = split_part(old.id, '/', 1) collate "default";
+      return null;
+    end $$;
+    create trigger mock_messages after delete on bursar.payloads
+      for each row when (old.id like '%/proposal') execute function bursar_mock.delete_messages();
     create table bursar_mock.faults (
       tenant_id text, target text, primary key (tenant_id, target),
       fault text not null

@@ -39,7 +39,7 @@ function tell(action: Action): string {
 
 /** An agent must not take a kept result for a new effect, nor an edited call for its own. */
 function notesOn({ id, state, role, edited_from, arguments: args, changed_at }: Action): string[] {
-  const edit = edited_from === null ? [] : [`${EDITED} They are now: ${JSON.stringify(args)}`];
+  const edit = edited_from === null ? [] : [args ? `${EDITED} They are now: ${JSON.stringify(args)}` : EDITED];
   if (role === null || !REPEATABLE.includes(state)) return state === 'succeeded' ? [] : [...edit, `Action: ${id}`];
   const again = `To ask for it anew, add the argument "${AGAIN}": "${id}".`;
   return [

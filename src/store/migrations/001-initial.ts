@@ -49,6 +49,7 @@ create table bursar.credentials (
   expires_at_ms bigint
 );
 create index on bursar.credentials (tenant_id, id) where kind in ('service', 'member') and not revoked;
+create index on bursar.credentials (tenant_id, run_id) where run_id is not null;
 
 create table bursar.policies (
   ${KEY},
@@ -199,8 +200,11 @@ create table bursar.receipts (
   ${KEY},
   fingerprint text not null,
   answer json,
+  owner_id text,
+  is_lasting boolean not null,
   created_at_ms bigint not null
 );
+create index on bursar.receipts (tenant_id, owner_id);
 
 create table bursar.agent_events (
   tenant_id text collate "C", seq bigint, primary key (tenant_id, seq),
@@ -233,7 +237,14 @@ create table bursar.deliveries (
 );
 create index on bursar.deliveries (due_at_ms) where due_at_ms is not null;
 
--- Summed from the events up to each tenant's mark, so both can be emptied and are then rebuilt.
+-- What pruned reservations had settled in each balance, and the last event that has been pruned.
+create table bursar.pruned_amounts (
+  tenant_id text collate "C", id text collate "C", unit text, primary key (tenant_id, id, unit),
+  amount numeric not null
+);
+create table bursar.anchors (tenant_id text collate "C" primary key, seq bigint not null);
+
+-- Summed from the events up to each tenant's mark.
 create table bursar.daily_totals (
   tenant_id text collate "C", day text collate "C", dimension text, name text,
   primary key (tenant_id, dimension, day, name),
@@ -247,8 +258,18 @@ begin
   raise exception '% on bursar.% would rewrite the record', tg_op, tg_table_name using errcode = 'restrict_violation';
 end $$;
 
-create trigger append_only before update or delete or truncate on bursar.agent_events
+create function bursar.refuse_past_anchor() returns trigger language plpgsql as $$
+begin
+  if exists (select from deleted left join bursar.anchors using (tenant_id) where deleted.seq > coalesce(anchors.seq, 0)) then
+    raise exception 'DELETE on bursar.agent_events would rewrite the record' using errcode = 'restrict_violation';
+  end if;
+  return null;
+end $$;
+
+create trigger append_only before update or truncate on bursar.agent_events
   for each statement execute function bursar.refuse_change();
+create trigger only_pruned after delete on bursar.agent_events referencing old table as deleted
+  for each statement execute function bursar.refuse_past_anchor();
 create trigger immutable before update on bursar.agent_approvals
   for each statement execute function bursar.refuse_change();
 create trigger immutable before update on bursar.policies
@@ -313,4 +334,5 @@ create policy inherited on bursar.budgets for select to bursar_reader using (ten
 create policy inherited on bursar.credentials for select to bursar_reader using (tenant_id = '_platform');
 
 revoke update on bursar.agent_events, bursar.agent_approvals, bursar.policies, bursar.receipts from bursar_writer;
+revoke insert, update on bursar.anchors, bursar.pruned_amounts from bursar_writer;
 `;
