@@ -102,12 +102,14 @@ export class ToolGateway {
       run_id: run.id,
       ...(isRefusal(prepared) ? { outage: prepared.problem.detail } : { prepared }),
     };
+    const askedAtMs = Date.now();
     const answer = await this.#services.writer.submit({ name: 'callTool', tenantId, caller, input, trace });
     if (isRefusal(answer)) return answer;
     const { action, claim } = answer;
     if (action.role !== null) return this.#awaitOutcome(visitor, action);
 
-    const ended = tool && claim ? await this.#tools.executeClaimed(tool, run, action.id, claim, trace) : action;
+    const ended =
+      tool && claim ? await this.#tools.executeClaimed(tool, run, action.id, { ...claim, askedAtMs }, trace) : action;
     if (isRefusal(ended)) return { ...action, state: 'unknown' };
     if (ended.state !== 'approved') return ended;
     // Nothing was sent. A later retry would run unseen, beside the agent's own.

@@ -15,6 +15,7 @@ import type { ActionRecord, Key, RunRecord } from '../core/records.ts';
 import { type Refusable, isRefusal } from '../core/refusal.ts';
 import { RULES } from '../core/rules.ts';
 import { agentPayloadId } from '../core/runs.ts';
+import { SECOND_MS } from '../core/time.ts';
 import { read } from '../store/reader.ts';
 import { unavailable } from '../store/writer.ts';
 import { HostedTool } from './hosted-tool.ts';
@@ -25,6 +26,11 @@ import { type Services, asSystem } from './services.ts';
 import { continueTrace } from './tracing.ts';
 import { checkServers } from './upstream/settings.ts';
 import { Upstream, UpstreamDown } from './upstream/upstream.ts';
+
+const SHORTEST_CLAIM_MS = SECOND_MS;
+
+/** With when it was asked for, by this process's clock. */
+type TimedClaim = Claim & { askedAtMs: number };
 
 interface Attempt {
   tool: RunnableTool;
@@ -152,7 +158,7 @@ export class ToolRunner {
     tool: RunnableTool,
     run: RunRecord,
     id: string,
-    claim: Claim,
+    claim: TimedClaim,
     trace?: Trace,
   ): Promise<Refusable<Action>> {
     const action = {
@@ -232,13 +238,31 @@ export class ToolRunner {
     const checked = await this.#guard(work, tool.recheck(args, context));
     if (!checked) return;
     const claiming = { action_id: action.id, after_attempt: action.attempt, ...checked };
+    const askedAtMs = Date.now();
     const claim = await asSystem(this.#services, action.tenant_id, 'claim', claiming);
-    if (!isRefusal(claim)) await this.#carryOut(work, claim);
+    if (!isRefusal(claim)) await this.#carryOut(work, { ...claim, askedAtMs });
   }
 
-  async #carryOut(work: Attempt, claim: Claim): Promise<Refusable<Action>> {
+  /** A process can freeze with a claim in hand, and wake after a person has settled the action another way. */
+  async #isStillLive({ action: { tenant_id, id } }: Attempt, { attempt, askedAtMs }: TimedClaim): Promise<boolean> {
+    for (let sinceMs = askedAtMs, leftMs = SHORTEST_CLAIM_MS; leftMs > 0;) {
+      if (Date.now() - sinceMs < leftMs) return true;
+      sinceMs = Date.now();
+      leftMs = await read(this.#services.storage, tenant_id, [{ table: 'actions', id }], (snapshot) =>
+        snapshot.view((draft) => {
+          const now = draft.get('actions', id);
+          return now.state === 'executing' && now.attempt === attempt ? (now.due_at_ms ?? 0) - draft.nowMs : 0;
+        }),
+      ).catch(() => 0);
+    }
+    return false;
+  }
+
+  async #carryOut(work: Attempt, claim: TimedClaim): Promise<Refusable<Action>> {
     const { tool, action } = work;
     const report = (outcome: Attempted): Promise<Refusable<Action>> => this.#report(action, claim.attempt, outcome);
+    if (!(await this.#isStillLive(work, claim)))
+      return report({ outcome: 'not_executed', reason: 'Its claim ran out before it could start.' });
     const execute = (): Promise<Attempted> => tool.execute(claim.arguments, attemptContext(work));
     const executing = this.#guard(work, continueTrace(action.traceparent, `execute_tool ${action.tool}`, execute));
     const outcome = await within(tool.timeoutMs, executing);

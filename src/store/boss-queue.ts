@@ -4,7 +4,7 @@ import { PgBoss } from 'pg-boss';
 import type { Logger } from 'pino';
 import type { Sql } from '../api/definitions.ts';
 import type { Job } from '../core/records.ts';
-import { type Database, sqlOn } from './database.ts';
+import { BEGIN, type Database, sqlOn } from './database.ts';
 import { JOBS_SCHEMA, type JobQueue, QUEUE_NAMES, type QueueName } from './job-queue.ts';
 import { closeSchema } from './privileges.ts';
 
@@ -50,7 +50,7 @@ export class BossQueue extends EventEmitter<Record<QueueName, []>> implements Jo
       await this.#boss.insert(name, []);
     }
     await this.#database.connect(async (sql) => {
-      await sql('begin isolation level read committed');
+      await sql(BEGIN);
       await closeSchema(sql, JOBS_SCHEMA);
       await sql('commit');
     });

@@ -5,7 +5,7 @@ import { APPROVAL_BUCKETS_SECONDS } from '../api/reports.ts';
 import { PLATFORM_ID } from '../core/platform.ts';
 import type { SettingsRecord } from '../core/records.ts';
 import { lastDays } from '../core/time.ts';
-import type { Database } from './database.ts';
+import { BEGIN, type Database } from './database.ts';
 import { type DailyTotal, builder } from './query-builder.ts';
 import type { Snapshot } from './reader.ts';
 
@@ -94,9 +94,7 @@ export async function tenantsBehind(run: Sql, among?: string[]): Promise<string[
 /** Adds the next stretch of a tenant's log. False once that was the last. */
 export function addToTotals(database: Database, tenantId: string): Promise<boolean> {
   return database.connect(async (run) => {
-    await run(
-      `begin isolation level read committed; set local jit = off; set local idle_in_transaction_session_timeout = '10s'`,
-    );
+    await run(`${BEGIN}; set local jit = off`);
     const [{ seq, last, time_zone }] = (await run(TAKE_MARK, [tenantId])) as [
       { seq: number; last: number; time_zone: string },
     ];

@@ -1,6 +1,6 @@
 import pg from 'pg';
 import type { SchemaDefinition, Sql } from '../api/definitions.ts';
-import type { Database } from './database.ts';
+import { BEGIN, type Database } from './database.ts';
 import { closeSchema, lockSchema } from './privileges.ts';
 
 const CONTENTS = `
@@ -18,7 +18,7 @@ async function refuseShared(sql: Sql, name: string, isNew: boolean): Promise<voi
 export function migrate(database: Database, { name, migrations }: SchemaDefinition): Promise<number> {
   const schema = pg.escapeIdentifier(name);
   return database.connect(async (sql) => {
-    await sql('begin isolation level read committed');
+    await sql(BEGIN);
     await lockSchema(sql, name);
     const existing = await sql(`select from pg_tables where schemaname = $1 and tablename = 'migrations'`, [name]);
     await refuseShared(sql, name, existing.length === 0);

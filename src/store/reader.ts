@@ -4,6 +4,7 @@ import pg from 'pg';
 import type { Sql } from '../api/definitions.ts';
 import { Draft, NotLoaded } from '../core/draft.ts';
 import type { Key } from '../core/records.ts';
+import { LIMIT_STALLS } from './database.ts';
 import { environmentAt } from './ids.ts';
 import { load } from './load.ts';
 import { RecordSet } from './record-set.ts';
@@ -19,6 +20,7 @@ export interface Snapshot {
 
 const begin = (tenantId: string): string => `
   begin isolation level repeatable read read only;
+  ${LIMIT_STALLS};
   set local role bursar_reader;
   set local bursar.tenant = ${pg.escapeLiteral(tenantId)}`;
 

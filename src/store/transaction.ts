@@ -5,7 +5,7 @@ import { needs } from '../core/decide.ts';
 import type { Environment } from '../core/draft.ts';
 import type { Platform } from '../core/platform.ts';
 import type { Job, Key } from '../core/records.ts';
-import { type Database, UNIQUE_VIOLATION, sqlState } from './database.ts';
+import { BEGIN, type Database, LOCK_TIMEOUT, STALL_LIMIT, UNIQUE_VIOLATION, sqlOn, sqlState } from './database.ts';
 import { environmentAt } from './ids.ts';
 import { type Loaded, type Wanted, load } from './load.ts';
 import { pipelineOn } from './pipeline.ts';
@@ -35,15 +35,16 @@ export type Batch = Map<string, Entry[]>;
 const MAX_REMEMBERED_PER_TENANT = 20_000;
 const MAX_REMEMBERED = 100_000;
 
-// Every setting is local, so that a transaction pooler leaks none. The idle timeout takes a frozen
-// process's locks away.
-const BEGIN = `
-  begin isolation level read committed;
-  set local lock_timeout = '2s';
-  set local idle_in_transaction_session_timeout = '10s'`;
+const BEGIN_BATCH = `${BEGIN}; set local lock_timeout = '2s'`;
 
 const TENANTS = 'select * from bursar.tenants where tenant_id = any($1)';
 const LOCK = `${TENANTS} for no key update`;
+
+// A process that stalls halfway through sending a statement, or reading its answer, is not idle, so no timeout ends it.
+const EVICT_STALLED = `
+  select pg_terminate_backend(pid) from bursar.tenants join pg_stat_activity on backend_xid = tenants.xmax
+  where tenant_id = any($1) and usename = session_user
+    and state = 'active' and wait_event_type = 'Client' and state_change < now() - interval ${STALL_LIMIT}`;
 
 const SERIALIZATION_FAILURE = '40001';
 
@@ -128,7 +129,13 @@ export class Transactor {
       memories.clear();
       for (const entries of batch.values()) for (const entry of entries) entry.outcome = undefined;
     }
-    await this.#storage.database.connect((sql) => this.#runUnderLock(sql, batch, memories, waitForLocks));
+    const { database } = this.#storage;
+    try {
+      await database.connect((sql) => this.#runUnderLock(sql, batch, memories, waitForLocks));
+    } catch (error) {
+      if (sqlState(error) === LOCK_TIMEOUT) await sqlOn(database)(EVICT_STALLED, [[...batch.keys()]]);
+      throw error;
+    }
   }
 
   /** Decides first, and locks only to write: one round trip. False if that turns out to have been wrong. */
@@ -163,7 +170,7 @@ export class Transactor {
   /** Jobs need a transaction around the write, and so a connection of their own. */
   async #writeWithJobs(parts: TenantBatch[], writes: Gathered): Promise<boolean> {
     const isWritten = await this.#storage.database.connect(async (sql) => {
-      await sql(BEGIN);
+      await sql(BEGIN_BATCH);
       return this.#commit(sql, writes);
     });
     if (isWritten) for (const part of parts) this.#remember(part, true);
@@ -182,7 +189,7 @@ export class Transactor {
     }));
     // The load is a statement of its own after the lock, or it would read from before the wait.
     const [, rows, loaded] = await Promise.all([
-      sql(BEGIN),
+      sql(BEGIN_BATCH),
       sql<TenantRow>(waitForLocks ? LOCK : `${LOCK} skip locked`, [[...batch.keys()]]),
       load(sql, vault, wanted),
     ]);

@@ -3,7 +3,7 @@ import type { Sql } from '../api/definitions.ts';
 import type { Event } from '../api/events.ts';
 import { sha256 } from '../core/hashing.ts';
 import type { PayloadRecord, Table } from '../core/records.ts';
-import type { Database } from './database.ts';
+import { BEGIN, type Database } from './database.ts';
 import { DATABASE_NOW_MS } from './load.ts';
 import { PLATFORM_REVISION } from './platform-cache.ts';
 import { closeSchema } from './privileges.ts';
@@ -81,7 +81,7 @@ const CALL = `select ${FUNCTION}(${Array.from({ length: SPECS.length + 4 }, (_, 
 
 export function installWriteFunction(database: Database): Promise<void> {
   return database.connect(async (sql) => {
-    await sql(`begin isolation level read committed; select pg_advisory_xact_lock(hashtext('${FUNCTION}'))`);
+    await sql(`${BEGIN}; select pg_advisory_xact_lock(hashtext('${FUNCTION}'))`);
     const existing = await sql(`select from pg_proc where 'bursar.' || proname = '${FUNCTION}'`);
     if (existing.length === 0) {
       await sql(`

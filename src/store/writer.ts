@@ -5,7 +5,7 @@ import type { Command } from '../core/decide.ts';
 import { type Refusable, Refusal } from '../core/refusal.ts';
 import { type CommandName, type CommandResult, RULES } from '../core/rules.ts';
 import { SECOND_MS } from '../core/time.ts';
-import { sqlState } from './database.ts';
+import { LOCK_TIMEOUT, sqlState } from './database.ts';
 import type { Entry } from './tenant-batch.ts';
 import type { Transactor } from './transaction.ts';
 
@@ -18,7 +18,6 @@ const MAX_LANES = { free: 2, waiting: 4 };
 const MAX_WAIT_MS = 20 * SECOND_MS;
 const RETRY_MS = 100;
 
-const LOCK_TIMEOUT = '55P03';
 /** SQLSTATE classes that one command's data can cause. */
 const DATA_FAULT = /^(22|23|54|P0)/;
 

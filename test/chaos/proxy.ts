@@ -32,8 +32,7 @@ export async function startProxy(databaseUrl) {
       const { strike, resolve } = armed;
       armed = undefined;
       link.isBroken = true;
-      strike(link, bytes);
-      resolve();
+      resolve(strike(link, bytes));
     });
   }
 
@@ -54,7 +53,7 @@ export async function startProxy(databaseUrl) {
         (link, bytes) => cutAfter(link, half(bytes)),
       ),
     /** The database gets the commit, and its answer is lost. */
-    cutAfterCommit: (containing = '') => arm(({ isCommit, bytes }) => isCommit && bytes.includes(containing), cutAfter),
+    cutAfterCommit: () => arm(({ isCommit }) => isCommit, cutAfter),
     /** Half of a write arrives, under its tenant's lock, and then nothing more, as when its machine loses power. */
     silenceInWrite: () =>
       arm(
@@ -66,6 +65,16 @@ export async function startProxy(databaseUrl) {
       arm(
         ({ bytes }) => bytes.includes(text),
         ({ server }, bytes) => server.write(bytes),
+      ),
+    /** The answer to the statement that has this text is held back. Resolves with the function that lets it go. */
+    holdAnswerTo: (text) =>
+      arm(
+        ({ bytes }) => bytes.includes(text),
+        (link, bytes) => {
+          link.isBroken = false;
+          link.server.pause().write(bytes);
+          return () => link.server.resume();
+        },
       ),
     close() {
       listener.close();
