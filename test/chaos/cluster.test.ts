@@ -30,7 +30,7 @@ const FULL = {
   ],
 };
 
-const plan = { ...(import.meta.env.MODE === 'full' ? FULL : SHORT), seed: process.env.CHAOS_SEED ?? '1' };
+const plan = { ...(process.env.CHAOS === 'full' ? FULL : SHORT), seed: process.env.CHAOS_SEED ?? '1' };
 
 function countBy(items, nameOf) {
   const counts = {};

@@ -12,7 +12,7 @@ import { createTenant, key } from '../helpers/tenants.ts';
 import { chanceOf } from './chance.ts';
 import { CHECKS, readTables } from './checks.ts';
 
-const [FIRST_STARTS, KILLS_UNDER_WRITES] = import.meta.env.MODE === 'full' ? [6, 30] : [1, 1];
+const [FIRST_STARTS, KILLS_UNDER_WRITES] = process.env.CHAOS === 'full' ? [6, 30] : [1, 1];
 const SEED = process.env.CHAOS_SEED ?? '1';
 
 /** What appears in the folder during a first start, in order. */
