@@ -7,6 +7,7 @@ import { fail } from './fail.ts';
 import { POLICY_FILE, init } from './init.ts';
 import { addRemoteCommands } from './remote/index.ts';
 import { defineRunCommand } from './run/command.ts';
+import { addSafekeepingCommands } from './safekeeping.ts';
 
 interface Flags {
   config?: string;
@@ -99,5 +100,6 @@ local('serve', 'serve the API and the console, and do background work')
 local('worker', 'do background work only').addOption(config).action(work);
 local('migrate', 'bring the database up to date, and exit').addOption(config).action(migrate);
 local('demo', 'run the support agent on made-up tickets, and print a sign-in link').action(demo);
+addSafekeepingCommands(local, config);
 addRemoteCommands(program);
 await program.parseAsync().catch(fail);

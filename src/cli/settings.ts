@@ -65,6 +65,7 @@ const Environment = z.object({
   BURSAR_DATA_DIR: z.string().optional(),
   BURSAR_ADMIN_TOKEN: z.string().regex(/^\S+$/, 'must not contain spaces').optional(),
   BURSAR_SECRET: z.string().optional(),
+  BURSAR_OLD_SECRET: z.string().optional(),
   BURSAR_METRICS_TOKEN: z
     .string()
     .regex(/^\S{32,}$/, 'must have 32 characters or more, and no spaces')
@@ -162,6 +163,7 @@ export const optionsFrom = (environment: Environment): BursarOptions => ({
   dataDir: environment.BURSAR_DATA_DIR,
   adminToken: environment.BURSAR_ADMIN_TOKEN,
   secret: environment.BURSAR_SECRET,
+  oldSecret: environment.BURSAR_OLD_SECRET,
   concurrency: environment.BURSAR_CONCURRENCY,
   publicUrl: environment.BURSAR_PUBLIC_URL ?? `http://127.0.0.1:${environment.PORT}`,
   mail: mailFrom(environment),

@@ -96,7 +96,7 @@ function run(draft: Draft, command: Command): Refusable<unknown> {
   const result = answer(draft, command, principal);
   if (isRefusal(result) && result.evidence) recordDenial(draft, command, result);
   updateClocks(draft);
-  notify(draft);
+  if (!RULES[command.name].quiet) notify(draft);
   return result;
 }
 

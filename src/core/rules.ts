@@ -34,6 +34,7 @@ import type { TimedTable } from './records.ts';
 import { type Refusable, type Refusal, refuse } from './refusal.ts';
 import { expireReservation, markUnknown, release, resolveReservation, settle } from './reservations.ts';
 import { dryRun, reserve } from './reserve.ts';
+import { haltRestored, noteRestore } from './restore.ts';
 import { cancelRun, finishRun, startRun } from './runs.ts';
 import { createEmailLink, createSignInLink, openSession, signIn, signOut } from './sessions.ts';
 
@@ -44,6 +45,8 @@ export interface Rule<Input, Result> {
   secret?: true;
   /** It stops or accounts for work, so a full queue still takes it. */
   brake?: true;
+  /** It notifies nobody. */
+  quiet?: true;
   /** A denial leaves its idempotency key unused, as the Cycles protocol asks. */
   forgetsDenials?: true;
   /** Updates or refuses a repeat whose first answer may no longer be true. */
@@ -65,6 +68,11 @@ function tick(draft: Draft, { table, id }: { table: TimedTable; id: string }): n
   else if (table === 'deliveries') tickDelivery(draft, draft.get(table, id));
   else if (table === 'actions') tickAction(draft, draft.get(table, id));
   else expireReservation(draft, draft.get(table, id));
+  return null;
+}
+
+function notePayloadKey(draft: Draft, { change, key_id }: { change: 'changed' | 'retired'; key_id: string }): null {
+  draft.emit(`payload_key.${change}`, {}, { key_id });
   return null;
 }
 
@@ -138,6 +146,11 @@ export const RULES = {
   cyclesRelease: rule(['service'], cyclesRelease, { forgetsDenials: true, brake: true }),
   cyclesExtend: rule(['service'], cyclesExtend, { forgetsDenials: true, brake: true, replay: withTimeLeft }),
   cyclesRecord: rule(['service'], cyclesRecord, { forgetsDenials: true, brake: true }),
+
+  // A restore may be a rehearsal, and its receivers the real ones.
+  noteRestore: rule(['system'], noteRestore, { quiet: true }),
+  haltRestored: rule(['system'], haltRestored, { quiet: true }),
+  notePayloadKey: rule(['system'], notePayloadKey),
 
   takeLease: rule(['system'], takeLease),
   renewLease: rule(['system'], renewLease, { brake: true }),

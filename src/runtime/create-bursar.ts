@@ -4,11 +4,11 @@ import type { Bursar } from '../api/operations.ts';
 import { SECOND_MS } from '../core/time.ts';
 import { type MailSettings, type SendMail, createMailer } from '../notify/mailer.ts';
 import { type Backlog, readBacklog } from '../store/backlog.ts';
-import { sqlOn } from '../store/database.ts';
+import { inTransaction, sqlOn } from '../store/database.ts';
 import type { JobQueue } from '../store/job-queue.ts';
+import { checkKeys } from '../store/payload-keys.ts';
 import { PlatformCache } from '../store/platform-cache.ts';
 import { type Storage, Transactor } from '../store/transaction.ts';
-import { Vault } from '../store/vault.ts';
 import { Writer } from '../store/writer.ts';
 import { Accounts } from './accounts.ts';
 import { AgentHost } from './agent-host.ts';
@@ -18,22 +18,18 @@ import { Notifier } from './notifier.ts';
 import { type DatabaseOptions, type OpenDatabase, openDatabase, prepareDatabase } from './open.ts';
 import { within } from './patience.ts';
 import type { Parts } from './performer.ts';
+import { type SecretOptions, checkSecrets, vaultOf } from './secrets.ts';
 import type { Services } from './services.ts';
 import { ToolGateway } from './tool-gateway.ts';
 import { ToolRunner } from './tool-runner.ts';
 import { type Webhooks, bindWebhooks } from './webhooks.ts';
 import { Worker, type WorkerOptions } from './worker.ts';
 
-const MIN_SECRET_LENGTH = 32;
 const DEFAULT_CONCURRENCY = 16;
 const DEFAULT_PUBLIC_URL = 'http://127.0.0.1:8787';
 const SHUTDOWN_GRACE_MS = 10 * SECOND_MS;
 
-export interface BursarOptions extends DatabaseOptions {
-  /** Encrypts private payloads. Required with PostgreSQL; the embedded database generates one. */
-  secret?: string | undefined;
-  /** The admin credential. The embedded database generates one. */
-  adminToken?: string | undefined;
+export interface BursarOptions extends DatabaseOptions, SecretOptions {
   /** False leaves expiry and jobs to other processes, or to `drain()`. */
   worker?: boolean | undefined;
   /** How many agents, and how many actions, this process works on at once. The default is 16. */
@@ -76,22 +72,10 @@ export interface BursarRuntime {
   };
 }
 
-function checkSecrets({ secret, adminToken }: BursarOptions): void {
-  for (const [name, value] of Object.entries({ BURSAR_SECRET: secret, BURSAR_ADMIN_TOKEN: adminToken })) {
-    if (value !== undefined && value.length < MIN_SECRET_LENGTH) {
-      throw new Error(`${name} must have at least ${MIN_SECRET_LENGTH} characters. Try: openssl rand -hex 32`);
-    }
-  }
-}
-
-async function openStorage(
-  database: OpenDatabase,
-  options: BursarOptions,
-): Promise<{ storage: Storage; adminToken?: string }> {
-  const kept = options.secret && options.adminToken ? undefined : await database.keptSecrets?.();
-  const secret = options.secret ?? kept?.secret;
-  if (secret === undefined) throw new Error('BURSAR_SECRET is required with PostgreSQL. Try: openssl rand -hex 32');
-  const storage = { database, vault: new Vault(secret), platform: new PlatformCache(), clock: options.clock };
+function openStorage(database: OpenDatabase, options: BursarOptions): { storage: Storage; adminToken?: string } {
+  const kept = options.secret && options.adminToken ? undefined : database.keptSecrets?.();
+  const vault = vaultOf(options, kept);
+  const storage = { database, vault, platform: new PlatformCache(vault), clock: options.clock };
   return { storage, adminToken: options.adminToken ?? kept?.adminToken };
 }
 
@@ -116,7 +100,7 @@ const jobPerformer =
 
 async function startRuntime(database: OpenDatabase, options: BursarOptions, queue?: JobQueue): Promise<BursarRuntime> {
   const log = createLogger(options.log?.level ?? 'warn', options.log?.destination);
-  const { storage, adminToken } = await openStorage(database, options);
+  const { storage, adminToken } = openStorage(database, options);
   const { definitions, jobs } = await prepareDatabase(database, options.config, log, queue);
   const stopped = new AbortController();
   const writer = new Writer(new Transactor(storage, jobs), log);
@@ -127,7 +111,7 @@ async function startRuntime(database: OpenDatabase, options: BursarOptions, queu
   const services: Services = { storage, writer, log, reportThrown, stopped: stopped.signal };
 
   try {
-    await storage.vault.checkKey(database);
+    await inTransaction(database, (sql) => checkKeys(sql, storage.vault));
     const { publicUrl = DEFAULT_PUBLIC_URL, allowPrivateWebhooks = false } = options;
     const sendMail = options.mail && (await createMailer(options.mail));
     const parts = {

@@ -1,13 +1,14 @@
 // Opens the database that the options name, and brings its schemas up to date.
 import type { Logger } from 'pino';
-import type { Config, Definitions } from '../api/definitions.ts';
-import { type Database, UNIQUE_VIOLATION, sqlOn, sqlState } from '../store/database.ts';
-import type { Secrets } from '../store/embedded.ts';
+import type { Config, Definitions, Sql } from '../api/definitions.ts';
+import { type Database, UNIQUE_VIOLATION, inTransaction, sqlOn, sqlState } from '../store/database.ts';
+import type { Secrets } from '../store/embedded-folder.ts';
 import type { JobQueue } from '../store/job-queue.ts';
 import { migrate } from '../store/migrate.ts';
 import { BURSAR_SCHEMA } from '../store/migrations/index.ts';
 import { openPostgres } from '../store/postgres.ts';
-import { installWriteFunction } from '../store/write.ts';
+import { refuseLoadedDump } from '../store/restored.ts';
+import { createWriteFunction } from '../store/write.ts';
 import { DEFAULT_DATA_DIR } from './data-folder.ts';
 import { createLogger } from './log.ts';
 
@@ -20,7 +21,7 @@ export interface DatabaseOptions {
   config?: Config | undefined;
 }
 
-export type OpenDatabase = Database & { keptSecrets?(): Promise<Secrets> };
+export type OpenDatabase = Database & { keptSecrets?(): Secrets };
 
 export async function openDatabase({
   databaseUrl,
@@ -45,6 +46,9 @@ async function startJobs(database: Database, log: Logger): Promise<JobQueue> {
   return start().catch((error: unknown) => (sqlState(error) === UNIQUE_VIOLATION ? start() : Promise.reject(error)));
 }
 
+export const definitionsOf = async (config: Config | undefined, sql: Sql): Promise<Definitions> =>
+  typeof config === 'function' ? config({ sql }) : (config ?? {});
+
 export async function prepareDatabase(
   database: Database,
   config: Config | undefined,
@@ -52,8 +56,9 @@ export async function prepareDatabase(
   jobs?: JobQueue,
 ): Promise<{ definitions: Definitions; jobs: JobQueue; applied: number }> {
   let applied = await migrate(database, BURSAR_SCHEMA);
-  await installWriteFunction(database);
-  const definitions = typeof config === 'function' ? await config({ sql: sqlOn(database) }) : (config ?? {});
+  await refuseLoadedDump(sqlOn(database));
+  await inTransaction(database, createWriteFunction);
+  const definitions = await definitionsOf(config, sqlOn(database));
   for (const schema of definitions.schemas ?? []) applied += await migrate(database, schema);
   return { definitions, jobs: jobs ?? (await startJobs(database, log)), applied };
 }

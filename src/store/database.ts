@@ -22,6 +22,25 @@ export const LIMIT_STALLS = `set local idle_in_transaction_session_timeout = ${S
 /** Every setting is local, so that a transaction pooler leaks none. */
 export const BEGIN = `begin isolation level read committed; ${LIMIT_STALLS}`;
 
+/** Commits what `work` did, unless it throws. */
+export const inTransaction = <Result>(database: Database, work: (sql: Sql) => Promise<Result>): Promise<Result> =>
+  database.connect(async (sql) => {
+    await sql(BEGIN);
+    const result = await work(sql);
+    await sql('commit');
+    return result;
+  });
+
+const PAGE_ROWS = 1000;
+
+/** A query's rows as they were when it began, a page at a time. Call it in a transaction, one query after another. */
+export async function* pagesOf<Row>(sql: Sql, query: string): AsyncGenerator<Row[]> {
+  const fetch = (): Promise<Row[]> => sql(`fetch ${PAGE_ROWS} from pages`);
+  await sql(`declare pages no scroll cursor for ${query}`);
+  for (let page = await fetch(); page.length > 0; page = await fetch()) yield page;
+  await sql('close pages');
+}
+
 export const UNIQUE_VIOLATION = '23505';
 export const LOCK_TIMEOUT = '55P03';
 

@@ -26,3 +26,12 @@ export async function createOnce(target: string, build: (scratch: string) => voi
   fs.renameSync(scratch, target);
   syncPath(path.dirname(target));
 }
+
+/** Leaves `file` either as it was or with all of `text`, readable by its owner alone. */
+export function replaceFile(file: string, text: string): void {
+  const scratch = `${file}.new`;
+  fs.rmSync(scratch, { force: true });
+  fs.writeFileSync(scratch, text, { mode: 0o600, flush: true });
+  fs.renameSync(scratch, file);
+  syncPath(path.dirname(file));
+}

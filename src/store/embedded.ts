@@ -1,5 +1,4 @@
 // PGlite, made durable and safe from a second process.
-import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { type Extension, PGlite } from '@electric-sql/pglite';
@@ -8,13 +7,9 @@ import type { Sql } from '../api/definitions.ts';
 import { MINUTE_MS } from '../core/time.ts';
 import { type Database, sqlOn } from './database.ts';
 import { createOnce, syncPath } from './durable-files.ts';
+import { type Secrets, databaseIn, keepSecrets, refuseMoved } from './embedded-folder.ts';
 
 const MAINTENANCE_INTERVAL_MS = 5 * MINUTE_MS;
-
-export interface Secrets {
-  adminToken: string;
-  secret: string;
-}
 
 /** The parts of Emscripten's file system that are patched. They are internal, so PGlite's version is pinned. */
 interface NodeFileSystem {
@@ -70,17 +65,9 @@ function lockFolder(folder: string): number {
   );
 }
 
-async function keepSecrets(folder: string): Promise<Secrets> {
-  const file = path.join(folder, 'secrets.json');
-  await createOnce(file, (scratch) => {
-    const secrets: Secrets = { adminToken: randomBytes(32).toString('hex'), secret: randomBytes(32).toString('hex') };
-    fs.writeFileSync(scratch, `${JSON.stringify(secrets, null, 2)}\n`, { mode: 0o600 });
-  });
-  return JSON.parse(fs.readFileSync(file, 'utf8')) as Secrets;
-}
-
-async function start(folder: string): Promise<PGlite> {
-  const dataDir = path.join(folder, 'data');
+async function start(folder: string, movingTo: string | undefined): Promise<PGlite> {
+  refuseMoved(folder, movingTo);
+  const dataDir = databaseIn(folder);
   await createOnce(dataDir, async (scratch) => {
     fs.mkdirSync(scratch, { mode: 0o700 });
     await (await PGlite.create(scratch, { extensions: { noAlarms } })).close();
@@ -117,10 +104,11 @@ function share(pglite: PGlite): Database['connect'] {
   };
 }
 
-export async function openEmbedded(dataDir: string): Promise<Database & { keptSecrets(): Promise<Secrets> }> {
+/** `movingTo` lets a move that was cut short be finished. */
+export async function openEmbedded(dataDir: string, movingTo?: string): Promise<Database & { keptSecrets(): Secrets }> {
   const folder = path.resolve(dataDir);
   const lock = lockFolder(folder);
-  const pglite = await start(folder).catch((error: unknown) => {
+  const pglite = await start(folder, movingTo).catch((error: unknown) => {
     fs.closeSync(lock);
     throw error;
   });

@@ -30,6 +30,12 @@ function checkEncryption(url: string): void {
   if (!ssl && SUPABASE_HOST.test(host)) throw new Error(`Supabase must be reached over TLS. ${NAME_THE_AUTHORITY}`);
 }
 
+/** Where a URL leads, without its credentials. */
+export function addressOf(url: string): string {
+  const { host, port, database } = new pg.Client(url);
+  return `${host}:${port}/${database}`;
+}
+
 const sendAtOnce =
   (client: pg.PoolClient): Sql =>
   async (statement, values) => {

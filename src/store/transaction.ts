@@ -1,15 +1,15 @@
 // One batch's transaction: decide its commands on a state that nobody changes before they are written.
 import { LRUCache } from 'lru-cache';
 import type { Sql } from '../api/definitions.ts';
-import { needs } from '../core/decide.ts';
+import { type Command, needs } from '../core/decide.ts';
 import type { Environment } from '../core/draft.ts';
-import type { Platform } from '../core/platform.ts';
 import type { Job, Key } from '../core/records.ts';
+import { isRefusal } from '../core/refusal.ts';
 import { BEGIN, type Database, LOCK_TIMEOUT, STALL_LIMIT, UNIQUE_VIOLATION, sqlOn, sqlState } from './database.ts';
 import { environmentAt } from './ids.ts';
 import { type Loaded, type Wanted, load } from './load.ts';
 import { pipelineOn } from './pipeline.ts';
-import type { PlatformCache } from './platform-cache.ts';
+import { PlatformCache, type StoredPlatform } from './platform-cache.ts';
 import { RecordSet } from './record-set.ts';
 import { type Entry, TenantBatch } from './tenant-batch.ts';
 import type { Vault } from './vault.ts';
@@ -88,10 +88,33 @@ interface Gathered {
   jobs: Job[];
 }
 
-function gather(parts: TenantBatch[], vault: Vault, assumed: Writes['assumed']): Gathered {
+function gather(
+  parts: TenantBatch[],
+  vault: Vault,
+  platform: StoredPlatform,
+  assumed: Writes['assumed'] = {},
+): Gathered {
   const writes: Writes = { seen: [], assumed, tenants: [], events: [], records: new Map() };
   for (const part of parts) part.addWritesTo(writes);
-  return { parameters: encode(writes, vault), jobs: parts.flatMap((part) => part.jobs) };
+  return { parameters: encode(writes, vault, platform.sealingKeyId), jobs: parts.flatMap((part) => part.jobs) };
+}
+
+/** Decides Bursar's own commands in a transaction that the caller commits. It sends no jobs, and throws if one fails. */
+export async function decideWithin(sql: Sql, vault: Vault, commands: Omit<Command, 'caller'>[]): Promise<void> {
+  const entries = commands.map((command): Entry => ({ command: { ...command, caller: { kind: 'system' } } }));
+  const batch: Batch = new Map(commands.map(({ tenantId }) => [tenantId, []]));
+  for (const entry of entries) batch.get(entry.command.tenantId)?.push(entry);
+  const rows = byTenant(await sql(LOCK, [[...batch.keys()]]));
+  const parts = [...batch].map(([id, share]) => new TenantBatch(new RecordSet(id), rows.get(id), share));
+  const { nowMs, platformRevision } = await load(sql, vault, []);
+  const platform = await new PlatformCache(vault).at(sql, platformRevision);
+  await decideAll(parts, environmentAt(nowMs, platform), (wanted) => load(sql, vault, wanted));
+  for (const { outcome } of entries) {
+    if (outcome && 'error' in outcome) throw outcome.error;
+    if (isRefusal(outcome?.result)) throw new Error(outcome.result.problem.detail);
+  }
+  const isWritten = await write(sql, gather(parts, vault, platform).parameters);
+  if (!isWritten) throw new Error('A tenant changed while it was locked.');
 }
 
 export class Transactor {
@@ -144,9 +167,12 @@ export class Transactor {
     const parts = [...memories].map(([id, { records, row }]) => new TenantBatch(records, row, batch.get(id) ?? []));
     const nowMs = (clock ?? Date.now)();
     // A tenant is remembered only after a batch under its lock, which reads the platform.
-    const platform = this.#storage.platform.latest as Platform;
+    const platform = this.#storage.platform.latest as StoredPlatform;
     await decideAll(parts, environmentAt(nowMs, platform), (wanted) => this.#loadIfCurrent(wanted, memories));
-    const writes = gather(parts, vault, { nowMs: clock ? undefined : nowMs, platformRevision: platform.revision });
+    const writes = gather(parts, vault, platform, {
+      nowMs: clock ? undefined : nowMs,
+      platformRevision: platform.revision,
+    });
     if (writes.jobs.length > 0) return this.#writeWithJobs(parts, writes);
 
     // The next batch may build on this one at once. If this one fails, so does that: its revision will not be there.
@@ -214,7 +240,7 @@ export class Transactor {
     await decideAll([...parts.keys()], environmentAt(clock?.() ?? loaded.nowMs, platform), (more) =>
       load(sql, vault, more),
     );
-    const isWritten = await this.#commit(sql, gather([...parts.keys()], vault, {}));
+    const isWritten = await this.#commit(sql, gather([...parts.keys()], vault, platform));
     if (!isWritten) throw new Error('A tenant changed while it was locked.');
     for (const [part, isUndisturbed] of parts) this.#remember(part, isUndisturbed);
   }

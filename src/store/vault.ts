@@ -2,59 +2,75 @@
 import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from 'node:crypto';
 import type { JsonObject } from '../api/values.ts';
 import type { PayloadRecord } from '../core/records.ts';
-import type { Database } from './database.ts';
 
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
 export type SealedPayload = Omit<PayloadRecord, 'value'> & { key_id: string; sealed: string };
+type Place = Pick<PayloadRecord, 'tenant_id' | 'id'>;
 
 const derive = (secret: string, purpose: string, bytes: number): Buffer =>
   Buffer.from(hkdfSync('sha256', secret, 'bursar', purpose, bytes));
 
-const placeOf = ({ tenant_id, id }: Pick<PayloadRecord, 'tenant_id' | 'id'>): Buffer =>
-  Buffer.from(`${tenant_id}/${id}`);
+const keyIdOf = (secret: string): string => derive(secret, 'payload key id', 6).toString('hex');
+
+const placeOf = ({ tenant_id, id }: Place): Buffer => Buffer.from(`${tenant_id}/${id}`);
+
+export class MissingKey extends Error {
+  override readonly name = 'MissingKey';
+}
 
 export class Vault {
-  readonly #key: Buffer;
-  readonly #keyId: string;
+  /** The key of `secret`. It seals once the database has made it the current one. */
+  readonly keyId: string;
+  readonly #keys: Map<string, Buffer>;
 
-  constructor(secret: string) {
-    this.#key = derive(secret, 'payload key', 32);
-    this.#keyId = derive(secret, 'payload key id', 6).toString('hex');
+  constructor(secret: string, oldSecrets: string[] = []) {
+    this.keyId = keyIdOf(secret);
+    this.#keys = new Map([secret, ...oldSecrets].map((each) => [keyIdOf(each), derive(each, 'payload key', 32)]));
   }
 
-  /** A process with another secret would write payloads that the rest cannot read. */
-  async checkKey(database: Database): Promise<void> {
-    const known = await database.connect((sql) =>
-      sql<{ id: string }>(`
-        begin;
-        lock table bursar.payload_keys in exclusive mode;
-        insert into bursar.payload_keys select '${this.#keyId}' where not exists (select from bursar.payload_keys);
-        select id from bursar.payload_keys;
-        commit`),
-    );
-    if (!known.some(({ id }) => id === this.#keyId)) {
-      throw new Error("BURSAR_SECRET is not the one that this database's private payloads are encrypted with.");
-    }
+  /** Throws unless it has all of these keys. */
+  require(keyIds: string[], whose = "this database's"): void {
+    const missing = keyIds.find((id) => !this.#keys.has(id));
+    if (missing === undefined) return;
+    const flaw = keyIds.includes(this.keyId)
+      ? `Some of ${whose} private payloads are still encrypted with another secret (key ${missing}). Set BURSAR_OLD_SECRET to it, until \`bursar rekey\` has finished.`
+      : `BURSAR_SECRET is not the one that ${whose} private payloads are encrypted with (key ${missing}). To change secrets, set BURSAR_OLD_SECRET to that one.`;
+    throw new MissingKey(flaw);
   }
 
-  seal({ value, ...row }: PayloadRecord): SealedPayload {
+  #key(id: string): Buffer {
+    this.require([id]);
+    return this.#keys.get(id) as Buffer;
+  }
+
+  #encrypt(place: Place, keyId: string, text: Buffer): string {
     const nonce = randomBytes(NONCE_BYTES);
-    const cipher = createCipheriv('aes-256-gcm', this.#key, nonce).setAAD(placeOf(row));
-    const parts = [nonce, cipher.update(JSON.stringify(value), 'utf8'), cipher.final(), cipher.getAuthTag()];
-    return { ...row, key_id: this.#keyId, sealed: Buffer.concat(parts).toString('base64') };
+    const cipher = createCipheriv('aes-256-gcm', this.#key(keyId), nonce).setAAD(placeOf(place));
+    return Buffer.concat([nonce, cipher.update(text), cipher.final(), cipher.getAuthTag()]).toString('base64');
+  }
+
+  #decrypt(payload: SealedPayload): Buffer {
+    const bytes = Buffer.from(payload.sealed, 'base64');
+    const decipher = createDecipheriv('aes-256-gcm', this.#key(payload.key_id), bytes.subarray(0, NONCE_BYTES));
+    decipher.setAAD(placeOf(payload)).setAuthTag(bytes.subarray(-TAG_BYTES));
+    return Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]);
+  }
+
+  seal({ value, ...row }: PayloadRecord, key_id: string): SealedPayload {
+    return { ...row, key_id, sealed: this.#encrypt(row, key_id, Buffer.from(JSON.stringify(value))) };
+  }
+
+  /** The same bytes under this vault's own key. */
+  reseal(payload: SealedPayload): SealedPayload {
+    return { ...payload, key_id: this.keyId, sealed: this.#encrypt(payload, this.keyId, this.#decrypt(payload)) };
   }
 
   /** Decrypts when `value` is read, so that a damaged payload fails only the command that needs it. */
-  open({ key_id: _keyId, sealed, ...row }: SealedPayload): PayloadRecord {
-    const decrypt = (): JsonObject => {
-      const bytes = Buffer.from(sealed, 'base64');
-      const decipher = createDecipheriv('aes-256-gcm', this.#key, bytes.subarray(0, NONCE_BYTES));
-      decipher.setAAD(placeOf(row)).setAuthTag(bytes.subarray(-TAG_BYTES));
-      const text = Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]);
-      return JSON.parse(text.toString()) as JsonObject;
-    };
+  open(payload: SealedPayload): PayloadRecord {
+    const { key_id: _keyId, sealed: _sealed, ...row } = payload;
+    const decrypt = (): JsonObject => JSON.parse(this.#decrypt(payload).toString()) as JsonObject;
     let value: JsonObject | undefined;
     return {
       ...row,

@@ -3,10 +3,9 @@ import type { Sql } from '../api/definitions.ts';
 import type { Event } from '../api/events.ts';
 import { sha256 } from '../core/hashing.ts';
 import type { PayloadRecord, Table } from '../core/records.ts';
-import { BEGIN, type Database } from './database.ts';
 import { DATABASE_NOW_MS } from './load.ts';
 import { PLATFORM_REVISION } from './platform-cache.ts';
-import { closeSchema } from './privileges.ts';
+import { closeSchema, lockSchema } from './privileges.ts';
 import { TABLES, TABLE_NAMES, type TableSpec } from './tables.ts';
 import type { Vault } from './vault.ts';
 
@@ -79,24 +78,20 @@ const DEFINITION = `(seen json, assumed_now_ms bigint, assumed_platform text, ci
 const FUNCTION = `bursar.write_${sha256(DEFINITION).slice(0, 12)}`;
 const CALL = `select ${FUNCTION}(${Array.from({ length: SPECS.length + 4 }, (_, index) => `$${index + 1}`).join()}) as written`;
 
-export function installWriteFunction(database: Database): Promise<void> {
-  return database.connect(async (sql) => {
-    await sql(`${BEGIN}; select pg_advisory_xact_lock(hashtext('${FUNCTION}'))`);
-    const existing = await sql(`select from pg_proc where 'bursar.' || proname = '${FUNCTION}'`);
-    if (existing.length === 0) {
-      await sql(`
-        create function ${FUNCTION} ${DEFINITION};
-        grant execute on function ${FUNCTION} to bursar_writer`);
-      await closeSchema(sql, 'bursar');
-    }
-    await sql('commit');
-  });
+/** Call it in a transaction. */
+export async function createWriteFunction(sql: Sql): Promise<void> {
+  await lockSchema(sql, 'bursar');
+  if ((await sql(`select from pg_proc where 'bursar.' || proname = '${FUNCTION}'`)).length > 0) return;
+  await sql(`
+    create function ${FUNCTION} ${DEFINITION};
+    grant execute on function ${FUNCTION} to bursar_writer`);
+  await closeSchema(sql, 'bursar');
 }
 
 const toParameter = (rows: object[] | undefined): string | null => (rows?.length ? JSON.stringify(rows) : null);
 
-export function encode({ seen, assumed, tenants, events, records }: Writes, vault: Vault): unknown[] {
-  const payloads = records.get('payloads')?.map((row) => vault.seal(row as PayloadRecord)) ?? [];
+export function encode({ seen, assumed, tenants, events, records }: Writes, vault: Vault, keyId: string): unknown[] {
+  const payloads = records.get('payloads')?.map((row) => vault.seal(row as PayloadRecord, keyId)) ?? [];
   const ciphertexts = payloads.map(({ sealed }) => sealed).join();
   const rowsOf = (table: Table): object[] | undefined =>
     table === 'payloads' ? payloads.map((row) => ({ ...row, sealed: undefined })) : records.get(table);

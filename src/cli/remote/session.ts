@@ -4,7 +4,7 @@ import type { Command } from 'commander';
 import { type Bursar, BursarError, createClient } from '../../client/index.ts';
 import { FIRST_TENANT, firstTenantFileIn, secretsFileIn } from '../../runtime/data-folder.ts';
 import { isLoopback } from '../../server/requests.ts';
-import type { Secrets } from '../../store/embedded.ts';
+import type { Secrets } from '../../store/embedded-folder.ts';
 import { reportFailure } from './failure.ts';
 import { write } from './streams.ts';
 import { type Columns, table, toJsonLine } from './text.ts';

@@ -5,7 +5,11 @@ import { pipeline } from 'node:stream/promises';
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 /** Writes under another name first, so that `file` is either whole or as it was. */
-export async function writeWholeFile(file: string, texts: Iterable<string> | AsyncIterable<string>): Promise<void> {
+export async function writeWholeFile(
+  file: string,
+  texts: Iterable<string> | AsyncIterable<string | Buffer>,
+  mode?: number,
+): Promise<void> {
   const existing = fs.statSync(file, { throwIfNoEntry: false });
   if (existing && !existing.isFile()) throw new Error(`${file} is not a regular file.`);
   const target = existing ? fs.realpathSync(file) : file;
@@ -17,7 +21,7 @@ export async function writeWholeFile(file: string, texts: Iterable<string> | Asy
   };
   for (const signal of SIGNALS) process.once(signal, stop);
   try {
-    const fd = fs.openSync(partial, 'wx', existing?.mode);
+    const fd = fs.openSync(partial, 'wx', mode ?? existing?.mode);
     await pipeline(texts, fs.createWriteStream(partial, { fd, flush: true }));
     fs.renameSync(partial, target);
   } catch (error) {

@@ -108,7 +108,8 @@ export function noteLateNews(draft: Draft, { action_id }: { action_id: string })
 
 function apply(draft: Draft, action: ActionRecord, report: Report): Refusable<ActionRecord> {
   const { outcome, attempt } = report;
-  if (action.attempt === 0) return wrongState(action);
+  // A lookup can find an attempt that a restore has lost.
+  if (action.attempt === 0 && !(report.is_lookup && action.first_attempt_at_ms !== null)) return wrongState(action);
   // Attempts in doubt share one provider key, so an earlier one's success is the action's.
   const isLateSuccess = attempt < action.attempt && outcome === 'succeeded' && action.in_doubt;
   if (attempt !== action.attempt && !isLateSuccess) {

@@ -8,8 +8,9 @@ import { SECOND_MS } from '../time.ts';
 import { ONLY_PROPOSED } from './stages.ts';
 
 const NEXT_STATES: Record<ActionState, ActionState[]> = {
-  pending: ['approved', 'rejected', 'expired', 'canceled'],
-  approved: ['executing', 'expired', 'canceled'],
+  // Only a restore makes these two unknown.
+  pending: ['approved', 'rejected', 'expired', 'canceled', 'unknown'],
+  approved: ['executing', 'expired', 'canceled', 'unknown'],
   executing: ['succeeded', 'failed', 'submitted', 'unknown', 'approved'],
   unknown: ['succeeded', 'failed', 'submitted', 'approved', 'executing'],
   submitted: ['succeeded', 'failed'],

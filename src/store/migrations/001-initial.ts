@@ -194,7 +194,13 @@ create table bursar.payloads (
   created_at_ms bigint not null
 );
 
-create table bursar.payload_keys (id text primary key);
+-- Every key that a payload may be under. The current one seals.
+create table bursar.payload_keys (id text primary key, is_current boolean not null);
+create unique index on bursar.payload_keys (is_current) where is_current;
+
+-- The table's own oid, which a copy that was loaded from a dump does not share.
+create table bursar.home (table_oid oid primary key);
+insert into bursar.home values ('bursar.home'::regclass);
 
 create table bursar.receipts (
   ${KEY},
@@ -278,8 +284,12 @@ create trigger immutable_proposal before update of tenant_id, id, run_id, root_r
   definition_hash, call_hash, business_key, resources, initiator, auto_rule, edited_from, editors
   on bursar.agent_actions
   for each statement execute function bursar.refuse_change();
+-- A proposal can only be moved to another key, and not by a command.
 create trigger immutable_proposal before update on bursar.payloads
-  for each row when (old.id like '%/proposal') execute function bursar.refuse_change();
+  for each row when (old.id like '%/proposal' and (
+    new.key_id = old.key_id or current_user = 'bursar_writer'
+    or (new.tenant_id, new.id, new.created_at_ms) <> (old.tenant_id, old.id, old.created_at_ms)
+  )) execute function bursar.refuse_change();
 
 -- Roles belong to the cluster, so another database may be making them at this moment.
 do $$
@@ -305,7 +315,10 @@ begin
 end $$;
 
 grant usage on schema bursar to bursar_reader, bursar_writer;
+alter table bursar.home enable row level security;
 alter table bursar.payload_keys enable row level security;
+grant select on bursar.payload_keys to bursar_reader;
+create policy inherited on bursar.payload_keys for select to bursar_reader using (true);
 
 do $$
 declare
