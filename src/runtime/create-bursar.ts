@@ -6,9 +6,10 @@ import { type MailSettings, type SendMail, createMailer } from '../notify/mailer
 import { type Backlog, readBacklog } from '../store/backlog.ts';
 import { inTransaction, sqlOn } from '../store/database.ts';
 import type { JobQueue } from '../store/job-queue.ts';
-import { checkKeys } from '../store/payload-keys.ts';
+import { checkKeys, listKeyIds } from '../store/payload-keys.ts';
 import { PlatformCache } from '../store/platform-cache.ts';
 import { type Storage, Transactor } from '../store/transaction.ts';
+import { LACKS_KEY } from '../store/vault.ts';
 import { Writer } from '../store/writer.ts';
 import { Accounts } from './accounts.ts';
 import { AgentHost } from './agent-host.ts';
@@ -68,6 +69,8 @@ export interface BursarRuntime {
     publicUrl: string;
     sql: Sql;
     readBacklog: () => Promise<Backlog>;
+    /** Why this process cannot serve, if so. */
+    whyNotReady: () => Promise<string | undefined>;
     log: Logger;
   };
 }
@@ -78,6 +81,12 @@ function openStorage(database: OpenDatabase, options: BursarOptions): { storage:
   const storage = { database, vault, platform: new PlatformCache(vault), clock: options.clock };
   return { storage, adminToken: options.adminToken ?? kept?.adminToken };
 }
+
+const whyNotReady = ({ database, vault }: Storage): Promise<string | undefined> =>
+  listKeyIds(sqlOn(database)).then(
+    (keyIds) => (vault.findMissing(keyIds) === undefined ? undefined : LACKS_KEY),
+    () => 'The database does not answer.',
+  );
 
 /** A process with no tools or agents leaves their jobs to the processes that have them. */
 function concurrencyOf(
@@ -149,6 +158,7 @@ async function startRuntime(database: OpenDatabase, options: BursarOptions, queu
         sendMail,
         publicUrl,
         sql: sqlOn(database),
+        whyNotReady: () => whyNotReady(storage),
         readBacklog: () => readBacklog(sqlOn(database)),
         log,
       },

@@ -14,6 +14,7 @@ import { type Refusable, Refusal, invalid, isRefusal, notFound, refuse } from '.
 import { RULES } from '../core/rules.ts';
 import { parse } from '../core/validation.ts';
 import { DatabaseUnavailable } from '../store/database.ts';
+import { LACKS_KEY, MissingKey } from '../store/vault.ts';
 import { unavailable } from '../store/writer.ts';
 import type { Accounts } from './accounts.ts';
 import { Gateways } from './gateway-access.ts';
@@ -131,6 +132,7 @@ export class Dispatcher {
       return await this.#perform({ name, tenantId, caller, input, receipt, trace });
     } catch (error) {
       this.#services.log.error({ err: error, operation: name }, 'a call failed');
+      if (error instanceof MissingKey) return unavailable(LACKS_KEY);
       return error instanceof DatabaseUnavailable ? unavailable('The database did not answer.') : INTERNAL;
     }
   }

@@ -16,12 +16,10 @@ export interface StatusOptions {
 export function statusRoutes(app: FastifyInstance, internals: Internals, { metricsToken }: StatusOptions): void {
   const scrape = startMetrics(internals);
   app.get('/healthz', () => ({ alive: true }));
-  app.get('/readyz', (_request, reply) =>
-    internals.sql('select').then(
-      () => ({ ready: true }),
-      () => sendProblem(reply, problem('unavailable', 'The database does not answer.')),
-    ),
-  );
+  app.get('/readyz', async (_request, reply) => {
+    const why = await internals.whyNotReady();
+    return why === undefined ? { ready: true } : sendProblem(reply, problem('unavailable', why));
+  });
   app.get('/metrics', async (request, reply) => {
     const token = bearerOf(request);
     const access = internals.dispatcher.identify(token);

@@ -16,6 +16,10 @@ const keyIdOf = (secret: string): string => derive(secret, 'payload key id', 6).
 
 const placeOf = ({ tenant_id, id }: Place): Buffer => Buffer.from(`${tenant_id}/${id}`);
 
+/** What callers are told. The log has the error's own message. */
+export const LACKS_KEY =
+  'This process lacks a payload key that is in use, and must be restarted with the new BURSAR_SECRET.';
+
 export class MissingKey extends Error {
   override readonly name = 'MissingKey';
 }
@@ -30,9 +34,13 @@ export class Vault {
     this.#keys = new Map([secret, ...oldSecrets].map((each) => [keyIdOf(each), derive(each, 'payload key', 32)]));
   }
 
+  findMissing(keyIds: string[]): string | undefined {
+    return keyIds.find((id) => !this.#keys.has(id));
+  }
+
   /** Throws unless it has all of these keys. */
   require(keyIds: string[], whose = "this database's"): void {
-    const missing = keyIds.find((id) => !this.#keys.has(id));
+    const missing = this.findMissing(keyIds);
     if (missing === undefined) return;
     const flaw = keyIds.includes(this.keyId)
       ? `Some of ${whose} private payloads are still encrypted with another secret (key ${missing}). Set BURSAR_OLD_SECRET to it, until \`bursar rekey\` has finished.`

@@ -8,6 +8,7 @@ import { SECOND_MS } from '../core/time.ts';
 import { LOCK_TIMEOUT, sqlState } from './database.ts';
 import type { Entry } from './tenant-batch.ts';
 import type { Transactor } from './transaction.ts';
+import { LACKS_KEY, MissingKey } from './vault.ts';
 
 export const MAX_QUEUED_PER_TENANT = 5000;
 const MAX_BATCH = 512;
@@ -177,12 +178,13 @@ export class Writer {
   /** Replaces the outcomes of a batch that was not confirmed. A waiter left with none is tried again. */
   #blame(waiters: Waiter[], error: unknown): void {
     const state = sqlState(error);
+    const why = error instanceof MissingKey ? LACKS_KEY : 'The database did not confirm this call.';
     const isDataFault = DATA_FAULT.test(state);
     if (state !== LOCK_TIMEOUT) this.#log.error({ err: error }, 'a batch was not committed');
     for (const waiter of waiters) {
       if (isDataFault) waiter.outcome = waiter.suspect && waiters.length === 1 ? { error } : undefined;
       else if (state === LOCK_TIMEOUT) waiter.outcome = undefined;
-      else waiter.outcome = { result: unavailable('The database did not confirm this call.') };
+      else waiter.outcome = { result: unavailable(why) };
       waiter.suspect ||= isDataFault;
     }
   }

@@ -18,10 +18,10 @@ export const findChromium = () =>
 /** The folder with `initdb` and `pg_ctl`. */
 export function findPostgres() {
   const configured = onPath('pg_config') && execFileSync('pg_config', ['--bindir'], { encoding: 'utf8' }).trim();
-  const initdb = [configured && path.join(configured, 'initdb'), onPath('initdb')].find(
+  const found = [configured && path.join(configured, 'initdb'), onPath('initdb')].find(
     (file) => file && fs.existsSync(file),
   );
-  return initdb && path.dirname(fs.realpathSync(initdb));
+  return found && path.dirname(fs.realpathSync(found));
 }
 
 /** Debian keeps it off most users' PATH. */
@@ -35,8 +35,10 @@ export async function freePort() {
   return port;
 }
 
-/** A new cluster on loopback, with default durability unless `settings` say otherwise. */
-export async function startPostgres(bin, settings = '') {
+const initdb = (run) => run('initdb', '-A', 'trust', '-U', 'postgres', '-E', 'UTF8', '--no-sync');
+
+/** A new cluster on loopback, with default durability unless `settings` say otherwise. `create` makes its data folder. */
+export async function startPostgres(bin, settings = '', create = initdb) {
   const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'bursar-postgres-'));
   const port = await freePort();
   // PostgreSQL refuses to run as root.
@@ -47,7 +49,7 @@ export async function startPostgres(bin, settings = '') {
     return execute(command, rest, { cwd: folder, stdio: 'ignore' });
   };
   const run = (...args) => runWith(execFileSync, ...args);
-  run('initdb', '-A', 'trust', '-U', 'postgres', '-E', 'UTF8', '--no-sync');
+  await create(run, path.join(folder, 'data'));
   run('pg_ctl', '-l', 'log', '-w', '-o', `-p ${port} -h 127.0.0.1 -k ${folder} -N 300 ${settings}`, 'start');
   return {
     url: `postgres://postgres@127.0.0.1:${port}/postgres`,
