@@ -101,7 +101,7 @@ suite('a restore', () => {
   const payouts = mockPayouts();
   const file = newFile();
   const dumpFile = newFile();
-  let source, work, link;
+  let source, work, link, backedUp;
 
   beforeAll(async () => {
     source = await startBursar({ config: payouts.config, clock: undefined });
@@ -111,16 +111,16 @@ suite('a restore', () => {
     await source.admin.putDestination({ tenant, name: 'mail', kind: 'email', to: ['ops@example.com'] });
     await source.admin.testDestination({ tenant, name: 'mail' });
     fs.writeFileSync(file, 'an older backup', { mode: 0o644 });
-    expect(await command(['backup', file], source.database)).toMatchObject({ code: 0 });
+    backedUp = await command(['backup', file], source.database);
     await program('pg_dump', '--format=custom', '--file', dumpFile, source.database.databaseUrl);
     // What the backups miss.
     await work.tenant.decide(work.pending);
     await source.drain();
-    expect(payouts.paid).toHaveLength(3);
   });
   afterAll(() => source?.close());
 
   test('starts from a file that only its owner can read, with no payload or secret in the clear', () => {
+    expect(backedUp).toMatchObject({ code: 0 });
     expect(fs.statSync(file).mode & 0o777).toBe(0o600);
     expect(fs.readdirSync(path.dirname(file))).toEqual(['bursar.backup']);
     const text = gunzipSync(fs.readFileSync(file)).toString();
@@ -149,6 +149,7 @@ suite('a restore', () => {
     const database = await emptied(newEmbedded());
     await restore({ ...database, secret }, file);
     await expectHalted(database, work, payouts);
+    expect(payouts.paid).toHaveLength(3);
   });
 
   test('by pg_restore cannot start until after-restore has done the same', async () => {
@@ -316,6 +317,6 @@ suite('a move', () => {
     target.setTime(new Date(Date.now() + 31_000).toISOString());
     await keysOn(target, tenant).finance.decide({ action_id: pending.id, hash: pending.hash, decision: 'approve' });
     await target.drain();
-    expect(paid.toSorted()).toEqual(['approved', 'pending', 'traceable']);
+    expect(paid.toSorted((a, b) => a.localeCompare(b))).toEqual(['approved', 'pending', 'traceable']);
   });
 });
