@@ -36,7 +36,7 @@ export async function post(
   const host = new URL(url).hostname.replace(/^\[|\]$/g, '');
   if (!mayBePrivate && isIP(host) && !isPublicAddress(host)) return REFUSED;
   // Loaded on first use: most programs never post, and it would slow their start.
-  const { Agent, request } = await import('undici');
+  const { Agent, request } = await import('../http/undici.ts');
   agents ??= { any: new Agent(), public: new Agent({ connect: { lookup: lookUpPublic, autoSelectFamily: true } }) };
   try {
     const response = await request(url, {

@@ -1,6 +1,7 @@
 // Sends a request to a provider, under the key that only Bursar holds.
 import type { IncomingHttpHeaders } from 'node:http';
-import { Agent, type Dispatcher, EnvHttpProxyAgent } from 'undici';
+import type { Dispatcher } from 'undici';
+import { Agent, EnvHttpProxyAgent } from '../../http/undici.ts';
 import { isLoopback } from '../requests.ts';
 import type { Provider } from './providers.ts';
 
