@@ -77,7 +77,7 @@ export function problem(code: ProblemCode, detail: string, facts?: ProblemFacts)
   return { type: `urn:bursar:problem:${code}`, title, status: STATUS_BY_CODE[code], code, detail, ...facts };
 }
 
-/** A call that Bursar refused or could not answer. Only `unavailable` is worth repeating unchanged. */
+/** A call that Bursar refused or could not answer. Only `unavailable` and `rate_limited` are worth repeating unchanged. */
 export class BursarError extends Error {
   override readonly name = 'BursarError';
   readonly code: ProblemCode;

@@ -1,4 +1,5 @@
 // The `Bursar` interface over HTTP.
+import { toJson } from '../api/json-limits.ts';
 import type { Bursar, OperationName } from '../api/operations.ts';
 import { BursarError, type Problem, problem } from '../api/problem.ts';
 import { API_PREFIX, ROUTES, hasBody, implementBursar, pathParameters } from '../api/routes.ts';
@@ -40,7 +41,7 @@ function encode(name: OperationName, request: object): { target: string; body?: 
     path = path.replace(`:${parameter}`, encodeURIComponent(value));
     delete fields[parameter];
   }
-  if (hasBody(route)) return { target: path, body: JSON.stringify(fields) };
+  if (hasBody(route)) return { target: path, body: toJson(fields) };
   const given = Object.entries(fields).filter(([, value]) => value !== undefined);
   const query = new URLSearchParams(given as [string, string][]).toString();
   return { target: query ? `${path}?${query}` : path };

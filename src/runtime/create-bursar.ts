@@ -8,6 +8,7 @@ import { inTransaction, sqlOn } from '../store/database.ts';
 import type { JobQueue } from '../store/job-queue.ts';
 import { checkKeys, listKeyIds } from '../store/payload-keys.ts';
 import { PlatformCache } from '../store/platform-cache.ts';
+import { newReaders } from '../store/reader.ts';
 import { type Storage, Transactor } from '../store/transaction.ts';
 import { LACKS_KEY } from '../store/vault.ts';
 import { Writer } from '../store/writer.ts';
@@ -23,6 +24,7 @@ import { type SecretOptions, checkSecrets, vaultOf } from './secrets.ts';
 import type { Services } from './services.ts';
 import { ToolGateway } from './tool-gateway.ts';
 import { ToolRunner } from './tool-runner.ts';
+import { Turnstile } from './turnstile.ts';
 import { type Webhooks, bindWebhooks } from './webhooks.ts';
 import { Worker, type WorkerOptions } from './worker.ts';
 
@@ -35,6 +37,8 @@ export interface BursarOptions extends DatabaseOptions, SecretOptions {
   worker?: boolean | undefined;
   /** How many agents, and how many actions, this process works on at once. The default is 16. */
   concurrency?: number | undefined;
+  /** The calls that one tenant may make to this process in a second. The default is 100,000. */
+  rateLimit?: number | undefined;
   /** Where people reach the console, for the links in notifications and sign-in mail. */
   publicUrl?: string | undefined;
   /** For sign-in links and email notifications. */
@@ -78,7 +82,7 @@ export interface BursarRuntime {
 function openStorage(database: OpenDatabase, options: BursarOptions): { storage: Storage; adminToken?: string } {
   const kept = options.secret && options.adminToken ? undefined : database.keptSecrets?.();
   const vault = vaultOf(options, kept);
-  const storage = { database, vault, platform: new PlatformCache(vault), clock: options.clock };
+  const storage = { database, vault, platform: new PlatformCache(vault), readers: newReaders(), clock: options.clock };
   return { storage, adminToken: options.adminToken ?? kept?.adminToken };
 }
 
@@ -110,6 +114,7 @@ const jobPerformer =
 async function startRuntime(database: OpenDatabase, options: BursarOptions, queue?: JobQueue): Promise<BursarRuntime> {
   const log = createLogger(options.log?.level ?? 'warn', options.log?.destination);
   const { storage, adminToken } = openStorage(database, options);
+  const turnstile = new Turnstile(storage, options.rateLimit);
   const { definitions, jobs } = await prepareDatabase(database, options.config, log, queue);
   const stopped = new AbortController();
   const writer = new Writer(new Transactor(storage, jobs), log);
@@ -117,7 +122,7 @@ async function startRuntime(database: OpenDatabase, options: BursarOptions, queu
     log.error({ thrown: error, ...about }, 'a tool or an agent threw');
     options.onError?.(error);
   };
-  const services: Services = { storage, writer, log, reportThrown, stopped: stopped.signal };
+  const services: Services = { storage, writer, turnstile, log, reportThrown, stopped: stopped.signal };
 
   try {
     await inTransaction(database, (sql) => checkKeys(sql, storage.vault));

@@ -1,6 +1,7 @@
 // The one door to every operation: it validates a request and hands it to the writer or a read.
 import type { z } from 'zod';
 import { CYCLES_ROUTES, type CyclesName, cyclesRequests } from '../api/cycles.ts';
+import { asBody } from '../api/json-limits.ts';
 import { type Bursar, type Input, type OperationName, operations } from '../api/operations.ts';
 import { BursarError, problem } from '../api/problem.ts';
 import { OPERATION_NAMES, ROUTES, type Route, implementBursar, pathParameters } from '../api/routes.ts';
@@ -11,11 +12,11 @@ import { UNAUTHENTICATED, readToken } from '../core/identity.ts';
 import { PLATFORM_ID } from '../core/platform.ts';
 import { receiptFor } from '../core/receipts.ts';
 import { type Refusable, Refusal, invalid, isRefusal, notFound, refuse } from '../core/refusal.ts';
-import { RULES } from '../core/rules.ts';
+import { type CommandName, RULES } from '../core/rules.ts';
 import { parse } from '../core/validation.ts';
-import { DatabaseUnavailable } from '../store/database.ts';
+import { DatabaseUnavailable, Overloaded } from '../store/database.ts';
 import { LACKS_KEY, MissingKey } from '../store/vault.ts';
-import { unavailable } from '../store/writer.ts';
+import { asOutage, unavailable } from '../store/writer.ts';
 import type { Accounts } from './accounts.ts';
 import { Gateways } from './gateway-access.ts';
 import { type Parts, type Perform, performerOf } from './performer.ts';
@@ -39,17 +40,22 @@ interface Call {
   schema: z.ZodType<Fields>;
   parameters: string[];
   isForPlatform: boolean;
+  isBrake: boolean;
 }
 
-const describe = (schema: z.ZodType, route: Route): Call => ({
+const describe = (name: string, schema: z.ZodType, route: Route): Call => ({
   schema: schema as z.ZodType<Fields>,
   parameters: pathParameters(route),
   isForPlatform: route.path.startsWith('/platform/'),
+  isBrake: name in RULES && RULES[name as CommandName].brake === true,
 });
 
 const CALLS = Object.fromEntries([
-  ...OPERATION_NAMES.map((name) => [name, describe(operations[name].input, ROUTES[name])]),
-  ...Object.entries(CYCLES_ROUTES).map(([name, route]) => [name, describe(cyclesRequests[name as CyclesName], route)]),
+  ...OPERATION_NAMES.map((name) => [name, describe(name, operations[name].input, ROUTES[name])]),
+  ...Object.entries(CYCLES_ROUTES).map(([name, route]) => [
+    name,
+    describe(name, cyclesRequests[name as CyclesName], route),
+  ]),
 ]) as Record<CallName, Call>;
 
 /** A tenant's own credential acts in that tenant. The admin token and platform keys name one. */
@@ -95,6 +101,13 @@ export class Dispatcher {
     return refuse('forbidden', 'This credential belongs to another tenant than the one in Bursar-Tenant.');
   }
 
+  /** Checks a credential before a large body is read for it, and says whose room that body takes. */
+  async screen(access: Refusable<Access>): Promise<Refusable<string>> {
+    if (isRefusal(access)) return access;
+    const refusal = await Promise.resolve(this.#services.turnstile.screen(access)).catch(asOutage);
+    return refusal ?? access.tenantId ?? PLATFORM_ID;
+  }
+
   /** Never rejects: every failure is a refusal. */
   async invoke(
     access: Refusable<Access>,
@@ -116,24 +129,29 @@ export class Dispatcher {
   ): Promise<Refusable<unknown>> {
     if (isRefusal(access)) return access;
     try {
-      const { schema, parameters } = CALLS[name];
+      const { schema, parameters, isBrake } = CALLS[name];
+      const { turnstile } = this.#services;
+      const stranger = await turnstile.screen(access);
+      if (stranger) return stranger;
       const input = isRefusal(request) ? request : parse(schema, request);
       if (isRefusal(input)) return input;
       const acting = (OWNER_CALLS.includes(name) && (await this.#accounts.asOwner(access))) || access;
       if (name === 'listTenants') return await this.#listTenants(acting, input as never);
       const tenantId = tenantFor(acting, name, input);
       if (isRefusal(tenantId)) return tenantId;
+      const tooFast = isBrake ? undefined : turnstile.count(acting, tenantId);
+      if (tooFast) return tooFast;
       const { caller } = acting;
       const key = input.idempotency_key;
       const receipt =
         key === undefined || !(name in RULES)
           ? undefined
           : receiptFor([name, ...parameters.map((part) => input[part] ?? '')], key, input);
-      return await this.#perform({ name, tenantId, caller, input, receipt, trace });
+      return turnstile.learn(access, await this.#perform({ name, tenantId, caller, input, receipt, trace }));
     } catch (error) {
-      this.#services.log.error({ err: error, operation: name }, 'a call failed');
+      if (!(error instanceof Overloaded)) this.#services.log.error({ err: error, operation: name }, 'a call failed');
       if (error instanceof MissingKey) return unavailable(LACKS_KEY);
-      return error instanceof DatabaseUnavailable ? unavailable('The database did not answer.') : INTERNAL;
+      return error instanceof DatabaseUnavailable ? asOutage(error) : INTERNAL;
     }
   }
 
@@ -148,7 +166,7 @@ export class Dispatcher {
 
   connect(access: Refusable<Access>, trace?: Trace): Bursar {
     return implementBursar(async (name, request) => {
-      const result = await this.invoke(access, name, overTheWire(request), trace ?? activeTrace());
+      const result = await this.invoke(access, name, asBody(request), trace ?? activeTrace());
       if (isRefusal(result)) throw new BursarError(overTheWire(result.problem));
       return overTheWire(result);
     });

@@ -7,14 +7,14 @@ import type { Trace } from '../core/decide.ts';
 import { UNAUTHENTICATED } from '../core/identity.ts';
 import { type Refusable, isRefusal } from '../core/refusal.ts';
 import { checkDispatch } from '../core/run-lifecycle.ts';
-import { DatabaseUnavailable } from '../store/database.ts';
-import { unavailable } from '../store/writer.ts';
+import { asOutage } from '../store/writer.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import { insist } from './patience.ts';
 import { viewAs } from './reads.ts';
 import { type Access, type Services, overTheWire } from './services.ts';
 
 export interface GatewayAccess {
+  tenantId: string;
   runId: string;
   bursar: Bursar;
   /** Rejects unless the run could make a call. */
@@ -42,18 +42,18 @@ export class Gateways {
       const { runId } = principal as { runId: string };
       const run = mustBeOpen ? checkDispatch(draft, principal, draft.get('runs', runId)) : undefined;
       return isRefusal(run) ? run : runId;
-    }).catch((error: unknown) => {
-      if (error instanceof DatabaseUnavailable) return unavailable('The database did not answer.');
-      throw error;
-    });
+    }).catch(asOutage);
   }
 
   async open(token: string | undefined, trace?: Trace): Promise<Refusable<GatewayAccess>> {
     const holder = this.#dispatcher.identify(token);
     if (isRefusal(holder) || holder.caller.kind !== 'token') return UNAUTHENTICATED;
-    const { tenantId } = holder;
+    const { turnstile } = this.#services;
+    const { tenantId = '' } = holder;
     const { tokenHash, credentialId } = holder.caller;
-    const runId = this.#runIds.get(tokenHash) ?? (await this.#runOf(holder, false));
+    const stranger = await this.#dispatcher.screen(holder);
+    if (isRefusal(stranger)) return stranger;
+    const runId = this.#runIds.get(tokenHash) ?? turnstile.learn(holder, await this.#runOf(holder, false));
     if (isRefusal(runId)) return runId;
     this.#runIds.set(tokenHash, runId);
 
@@ -65,6 +65,8 @@ export class Gateways {
         this.#dispatcher.invoke({ tenantId, caller }, name, overTheWire(request), trace);
       return orThrow(await (isReport ? insist(send, this.#services.stopped) : send()));
     });
-    return { runId, bursar, checkOpen: async () => void orThrow(await this.#runOf(holder, true)) };
+    const checkOpen = async (): Promise<void> =>
+      void orThrow(await turnstile.pass({ ...holder, tenantId }, () => this.#runOf(holder, true)).catch(asOutage));
+    return { tenantId, runId, bursar, checkOpen };
   }
 }

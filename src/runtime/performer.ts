@@ -28,7 +28,9 @@ export function performerOf({ storage, writer }: Services, { tools, agents, acco
 
   async function report(call: Call): Promise<Refusable<unknown>> {
     const refusal = await viewAs(storage, call, READS[call.name as ReadName].by, () => undefined);
-    return refusal ?? updateTotals(storage, [call.tenantId]).then(() => read(call));
+    if (refusal) return refusal;
+    await storage.readers.inTurn(call.tenantId, () => updateTotals(storage, [call.tenantId]));
+    return read(call);
   }
 
   const special = {

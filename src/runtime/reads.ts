@@ -25,7 +25,7 @@ import { agentPayloadId, runView } from '../core/runs.ts';
 import { listEvents } from '../store/event-search.ts';
 import { listActionRecords, listAllowanceValues, listNewest } from '../store/queries.ts';
 import { mapPage, toPage } from '../store/query-builder.ts';
-import { type Snapshot, read } from '../store/reader.ts';
+import { type Snapshot, readInTurn } from '../store/reader.ts';
 import type { Storage } from '../store/transaction.ts';
 import { cyclesBalances, cyclesGet, cyclesList } from './cycles-reads.ts';
 import {
@@ -186,7 +186,7 @@ export function performRead<Name extends ReadName>(
   request: { name: Name; tenantId: string; caller: Caller; input: ReadInput<Name> },
 ): Promise<Refusable<ReadOutput<Name>>> {
   const handler: Read<Name> = READS[request.name];
-  return read(storage, request.tenantId, needs(request), async (snapshot) => {
+  return readInTurn(storage, request.tenantId, needs(request), async (snapshot) => {
     const principal = await snapshot.view((draft) => enter(draft, request.caller));
     if (isRefusal(principal)) return principal;
     return authorize(principal, handler.by) ?? handler.answer(snapshot, request.input, principal);
@@ -200,7 +200,7 @@ export function viewAs<Result>(
   by: Permission[],
   check: (draft: Draft, principal: Principal) => Refusable<Result>,
 ): Promise<Refusable<Result>> {
-  return read(storage, request.tenantId, needs(request), (snapshot) =>
+  return readInTurn(storage, request.tenantId, needs(request), (snapshot) =>
     snapshot.view((draft) => {
       const principal = enter(draft, request.caller);
       return isRefusal(principal) ? principal : (authorize(principal, by) ?? check(draft, principal));

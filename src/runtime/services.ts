@@ -4,11 +4,13 @@ import type { Refusable } from '../core/refusal.ts';
 import type { CommandInput, CommandName, CommandResult } from '../core/rules.ts';
 import type { Storage } from '../store/transaction.ts';
 import type { Writer } from '../store/writer.ts';
+import type { Turnstile } from './turnstile.ts';
 
 /** What the parts of the runtime share. */
 export interface Services {
   storage: Storage;
   writer: Writer;
+  turnstile: Turnstile;
   log: Logger;
   /** Logs an error from a tool or an agent, without its message. */
   reportThrown: (error: unknown, about: object) => void;

@@ -15,8 +15,7 @@ import { type Refusable, isRefusal } from '../core/refusal.ts';
 import { checkDispatch } from '../core/run-lifecycle.ts';
 import { SECOND_MS } from '../core/time.ts';
 import { parse } from '../core/validation.ts';
-import { DatabaseUnavailable } from '../store/database.ts';
-import { unavailable } from '../store/writer.ts';
+import { asOutage } from '../store/writer.ts';
 import { viewAs } from './reads.ts';
 import type { Offer } from './runnable-tool.ts';
 import { type Access, type Services, asSystem } from './services.ts';
@@ -36,11 +35,6 @@ export interface Visitor {
   permitted: Refusable<Map<string, ToolPolicy>>;
 }
 
-function asOutage(error: unknown): Refusable<never> {
-  if (error instanceof DatabaseUnavailable) return unavailable('The database did not answer.');
-  throw error;
-}
-
 /** Undefined if policy wants a stage that the code lacks. */
 function stageOf(entry: ToolPolicy, { stages }: ToolCode): Stage | undefined {
   const stage = listedStage(entry, stages);
@@ -58,6 +52,10 @@ export class ToolGateway {
 
   async enter({ tenantId, caller }: Access): Promise<Refusable<Visitor>> {
     if (tenantId === undefined || caller.kind !== 'token') return UNAUTHENTICATED;
+    return this.#services.turnstile.pass({ tenantId, caller }, () => this.#visitor(tenantId, caller)).catch(asOutage);
+  }
+
+  #visitor(tenantId: string, caller: Caller): Promise<Refusable<Visitor>> {
     return viewAs(this.#services.storage, { tenantId, caller, input: {} }, ['run'], (draft, principal) => {
       if (principal.kind !== 'run') return UNAUTHENTICATED;
       const run = draft.get('runs', principal.runId);
@@ -65,7 +63,7 @@ export class ToolGateway {
       const entries = Object.entries(currentPolicy(draft).tools ?? {});
       const permitted = new Map(entries.filter(([name]) => !isRefusal(permittedEntry(draft, run, name))));
       return { tenantId, caller, run, permitted: isRefusal(open) ? open : permitted };
-    }).catch(asOutage);
+    });
   }
 
   async list({ permitted }: Visitor): Promise<Refusable<(Offer & { needsApproval: boolean })[]>> {

@@ -8,6 +8,8 @@ import { Sweeper } from './sweeper.ts';
 const POLL_INTERVAL_MS = 500;
 /** A report adds whatever has come since, so this only bounds how much that is. */
 const TOTALS_INTERVAL_MS = 300_000;
+/** Places beyond a lane's concurrency, so that a tenant need not wait for another's slow jobs to end. */
+const SPARE_SHARE = 0.25;
 
 /** Runs one call of `work` at a time. Asking during a call queues one more, so that no wake-up is lost. */
 function oneAtATime(work: () => Promise<void>): () => Promise<void> {
@@ -32,10 +34,24 @@ export interface WorkerOptions {
 
 interface Lane {
   name: QueueName;
-  running: Set<Promise<void>>;
+  /** Each with its tenant. */
+  running: Map<Promise<void>, string>;
+  /** A tenant with no job running may have one waiting. */
+  mayHaveNewcomer: boolean;
   /** Deleted together, so that no job's place is kept for that. */
   doneIds: string[];
   fill: () => Promise<void>;
+}
+
+function countByTenant(running: Lane['running']): Map<string, number> {
+  const counts = new Map<string, number>();
+  for (const tenantId of running.values()) counts.set(tenantId, (counts.get(tenantId) ?? 0) + 1);
+  return counts;
+}
+
+function wake(lane: Lane): Promise<void> {
+  lane.mayHaveNewcomer = true;
+  return lane.fill();
 }
 
 export class Worker {
@@ -47,9 +63,10 @@ export class Worker {
   readonly #lanes: Lane[] = QUEUE_NAMES.map((name) => {
     const lane: Lane = {
       name,
-      running: new Set(),
+      running: new Map(),
+      mayHaveNewcomer: true,
       doneIds: [],
-      fill: oneAtATime(() => this.#logged(this.#take(lane))),
+      fill: oneAtATime(() => this.#logged(this.#fill(lane))),
     };
     return lane;
   });
@@ -70,7 +87,7 @@ export class Worker {
 
   // Polling finds other processes' jobs: LISTEN does not survive a transaction pooler.
   start(): void {
-    for (const { name, fill } of this.#lanes) this.#jobs.on(name, () => void fill());
+    for (const lane of this.#lanes) this.#jobs.on(lane.name, () => void wake(lane));
     this.#totals = setInterval(() => void this.#sumUp(), TOTALS_INTERVAL_MS);
     this.#poll = setInterval(() => void this.#pass(), POLL_INTERVAL_MS);
     void this.#pass();
@@ -96,11 +113,11 @@ export class Worker {
   }
 
   #pass(): Promise<unknown> {
-    return Promise.all([this.#sweep(), ...this.#lanes.map(({ fill }) => fill())]);
+    return Promise.all([this.#sweep(), ...this.#lanes.map(wake)]);
   }
 
   #finishRunning(): Promise<unknown> {
-    return Promise.all(this.#lanes.flatMap(({ running }) => [...running]));
+    return Promise.all(this.#lanes.flatMap(({ running }) => [...running.keys()]));
   }
 
   #logged(work: Promise<unknown>): Promise<void> {
@@ -110,20 +127,43 @@ export class Worker {
     );
   }
 
-  async #take({ name, running, doneIds, fill }: Lane): Promise<void> {
-    const room = this.#options.concurrency[name] - running.size;
-    const [taken] = await Promise.all([
-      room > 0 && !this.#isStopping ? this.#jobs.take(name, room) : [],
+  async #fill(lane: Lane): Promise<void> {
+    const { name, doneIds } = lane;
+    await Promise.all([
+      this.#takeFairly(lane),
       doneIds.length > 0 && this.#logged(this.#jobs.finish(name, doneIds.splice(0))),
     ]);
+  }
+
+  /** A free place goes first to a tenant with less than an equal share. A spare one goes only to a tenant with none. */
+  async #takeFairly(lane: Lane): Promise<void> {
+    const { name, running } = lane;
+    const places = this.#options.concurrency[name];
+    const counts = countByTenant(running);
+    const served = [...counts].flatMap(([tenantId, count]) => (count >= places / counts.size ? tenantId : []));
+    await this.#take(lane, places - running.size, served);
+    if (served.length > 0 && running.size < places) await this.#take(lane, places - running.size);
+
+    // Looking past a backlog reads all of it, so that is done only when something may have changed.
+    while (lane.mayHaveNewcomer && running.size >= places && running.size < places * (1 + SPARE_SHARE)) {
+      lane.mayHaveNewcomer = false;
+      if ((await this.#take(lane, 1, [...new Set(running.values())])) > 0) lane.mayHaveNewcomer = true;
+    }
+  }
+
+  async #take(lane: Lane, count: number, exceptTenantIds?: string[]): Promise<number> {
+    const { name, running, doneIds, fill } = lane;
+    const taken = count > 0 && !this.#isStopping ? await this.#jobs.take(name, count, exceptTenantIds) : [];
     for (const { id, data } of taken) {
       this.#jobsTaken += 1;
       const job = this.#logged(this.#options.perform(data)).then(() => {
         running.delete(job);
         doneIds.push(id);
+        lane.mayHaveNewcomer ||= ![...running.values()].includes(data.tenant_id);
         if (this.#poll) void fill();
       });
-      running.add(job);
+      running.set(job, data.tenant_id);
     }
+    return taken.length;
   }
 }

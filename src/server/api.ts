@@ -1,8 +1,10 @@
 // The HTTP API: one route for each operation, and no rules.
 import cors from '@fastify/cors';
-import type { FastifyInstance } from 'fastify';
+import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { OPERATION_NAMES, ROUTES } from '../api/routes.ts';
-import { isRefusal } from '../core/refusal.ts';
+import { type Refusable, isRefusal } from '../core/refusal.ts';
+import type { Access } from '../runtime/services.ts';
+import type { LargeBodies } from './bodies.ts';
 import type { Internals } from './internals.ts';
 import { type JwtSettings, isJwt, jwtVerifier } from './jwt.ts';
 import { openApiDocument } from './openapi.ts';
@@ -28,21 +30,27 @@ const CORS = {
 export async function apiRoutes(
   app: FastifyInstance,
   { dispatcher, log }: Internals,
+  largeBodies: LargeBodies,
   { jwt, corsOrigins }: ApiOptions,
 ): Promise<void> {
   if (corsOrigins) await app.register(cors, { ...CORS, origin: corsOrigins });
   const verifyJwt = jwt && jwtVerifier(jwt, log);
+  function identify(request: FastifyRequest): Refusable<Access> | Promise<Refusable<Access>> {
+    const bearer = bearerOf(request);
+    const tenant = headerOf(request, 'bursar-tenant');
+    const access = dispatcher.identify(bearer ?? sessionOf(request), tenant);
+    return verifyJwt && isRefusal(access) && isJwt(bearer) ? verifyJwt(bearer, tenant) : access;
+  }
+  const bodyOptions = largeBodies(async (request) => dispatcher.screen(await identify(request)));
   for (const name of OPERATION_NAMES) {
     const route = ROUTES[name];
     const fieldsOf = fieldsReader(route);
     app.route({
+      ...bodyOptions,
       method: route.method,
       url: route.path,
       async handler(request, reply) {
-        const bearer = bearerOf(request);
-        const tenant = headerOf(request, 'bursar-tenant');
-        let access = dispatcher.identify(bearer ?? sessionOf(request), tenant);
-        if (verifyJwt && isRefusal(access) && isJwt(bearer)) access = await verifyJwt(bearer, tenant);
+        const access = await identify(request);
         const result = await dispatcher.invoke(access, name, fieldsOf(request), requestTrace(request));
         if (isRefusal(result)) return sendProblem(reply, result.problem);
         if (route.method === 'GET') reply.header('cache-control', 'no-store');

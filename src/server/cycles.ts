@@ -8,6 +8,8 @@ import { denialCode } from '../core/cycles/views.ts';
 import type { Trace } from '../core/decide.ts';
 import { type Refusable, invalid, isRefusal } from '../core/refusal.ts';
 import type { Dispatcher } from '../runtime/dispatcher.ts';
+import type { Access } from '../runtime/services.ts';
+import type { LargeBodies } from './bodies.ts';
 import { withAdvice } from './replies.ts';
 import { fieldsReader, headerOf, requestTrace } from './requests.ts';
 
@@ -23,6 +25,7 @@ const ERRORS: Partial<Record<ProblemCode, string>> = {
   idempotency_mismatch: 'IDEMPOTENCY_MISMATCH',
   wrong_state: 'RESERVATION_FINALIZED',
   hold_expired: 'RESERVATION_EXPIRED',
+  rate_limited: 'LIMIT_EXCEEDED',
 };
 
 const stringifyWithBigints = configure({ bigint: true, deterministic: false });
@@ -55,16 +58,20 @@ function checkKeyHeader(request: FastifyRequest, fields: Refusable<object>): Ref
   return differs ? invalid('idempotency_key', 'must match the X-Idempotency-Key header') : fields;
 }
 
-export function cyclesRoutes(app: FastifyInstance, dispatcher: Dispatcher): void {
+export function cyclesRoutes(app: FastifyInstance, dispatcher: Dispatcher, largeBodies: LargeBodies): void {
+  const identify = (request: FastifyRequest): Refusable<Access> =>
+    dispatcher.identify(headerOf(request, 'x-cycles-api-key'), headerOf(request, 'bursar-tenant'));
+  const bodyOptions = largeBodies((request) => dispatcher.screen(identify(request)));
   for (const name of Object.keys(CYCLES_ROUTES) as CyclesName[]) {
     const route = CYCLES_ROUTES[name];
     const fieldsOf = fieldsReader(route);
     app.route({
+      ...bodyOptions,
       method: route.method,
       url: CYCLES_PREFIX + route.path,
       async handler(request, reply) {
         const trace = startTrace(request, reply);
-        const access = dispatcher.identify(headerOf(request, 'x-cycles-api-key'), headerOf(request, 'bursar-tenant'));
+        const access = identify(request);
         const result = await dispatcher.invoke(access, name, checkKeyHeader(request, fieldsOf(request)), trace);
         if (isRefusal(result)) return sendCyclesError(reply, result.problem, trace);
         if (route.method === 'POST') return reply.code(route.creates ? 201 : 200).send(result);

@@ -1,19 +1,22 @@
-import type { FastifyError, FastifyReply } from 'fastify';
-import { type Problem, problem } from '../api/problem.ts';
+import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
+import { tooManyBytes } from '../api/json-limits.ts';
+import { BursarError, type Problem, problem } from '../api/problem.ts';
 
-export const MAX_BODY_BYTES = 4 * 1024 * 1024;
+export const isWorthRepeating = (status: number): boolean => status === 429 || status === 503;
 
 export function withAdvice(reply: FastifyReply, status: number): FastifyReply {
   if (status === 401) reply.header('www-authenticate', 'Bearer');
-  return status === 503 ? reply.header('retry-after', '1') : reply;
+  return isWorthRepeating(status) && !reply.hasHeader('retry-after') ? reply.header('retry-after', '1') : reply;
 }
 
 export const sendProblem = (reply: FastifyReply, refused: Problem): FastifyReply =>
   withAdvice(reply, refused.status).code(refused.status).type('application/problem+json').send(JSON.stringify(refused));
 
 /** Puts Fastify's own refusals in Bursar's terms. Undefined for an error that is not the caller's fault. */
-export function problemFor({ statusCode = 500, message }: FastifyError): Problem | undefined {
-  if (statusCode === 413) return problem('too_large', `The body is larger than ${MAX_BODY_BYTES} bytes.`);
+export function problemFor(error: FastifyError, { routeOptions }: FastifyRequest): Problem | undefined {
+  if (error instanceof BursarError) return error.problem;
+  const { statusCode = 500, message } = error;
+  if (statusCode === 413) return tooManyBytes(routeOptions.bodyLimit).problem;
   if (statusCode === 415)
     return problem('unsupported_media_type', 'Send the body with Content-Type: application/json.');
   if (statusCode === 429) return problem('rate_limited', message);

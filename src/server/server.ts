@@ -3,13 +3,13 @@ import { type Problem, problem } from '../api/problem.ts';
 import { API_PREFIX } from '../api/routes.ts';
 import type { BursarRuntime } from '../runtime/create-bursar.ts';
 import { type ApiOptions, apiRoutes } from './api.ts';
-import { acceptBodies } from './bodies.ts';
+import { SMALL_BODY_BYTES, acceptBodies } from './bodies.ts';
 import { consoleRoutes } from './console.ts';
 import { CYCLES_PREFIX, cyclesRoutes, sendCyclesError } from './cycles.ts';
 import { type Gateway, type Upstreams, createGateway } from './gateway/index.ts';
 import { hookRoutes } from './hooks.ts';
 import { mcpRoutes } from './mcp/routes.ts';
-import { MAX_BODY_BYTES, problemFor, sendProblem } from './replies.ts';
+import { problemFor, sendProblem } from './replies.ts';
 import type { OidcSettings } from './sign-in/oidc.ts';
 import { signInRoutes } from './sign-in/routes.ts';
 import { type StatusOptions, statusRoutes } from './status.ts';
@@ -57,30 +57,30 @@ export async function createServer(
   options: ServerOptions = {},
 ): Promise<FastifyInstance> {
   const { dispatcher, log } = internals;
-  const answerError = (error: FastifyError, _request: unknown, reply: FastifyReply): void => {
-    const known = problemFor(error);
+  const answerError = (error: FastifyError, request: FastifyRequest, reply: FastifyReply): void => {
+    const known = problemFor(error, request);
     if (!known) log.error({ err: error }, 'a request failed');
     refuseInKind(reply, known ?? problem('internal', 'Bursar failed on this request. The cause is in its log.'));
   };
   const app = Fastify({
-    bodyLimit: MAX_BODY_BYTES,
+    bodyLimit: SMALL_BODY_BYTES,
     requestTimeout: REQUEST_TIMEOUT_MS,
     routerOptions: { maxParamLength: MAX_PARAMETER_LENGTH },
     frameworkErrors: answerError,
     trustProxy: options.trustedProxies ?? false,
   });
   drainOnClose(app);
-  acceptBodies(app);
+  const largeBodies = acceptBodies(app);
   app.setErrorHandler(answerError);
   app.setNotFoundHandler((_request, reply) => refuseInKind(reply, problem('not_found', 'No such route.')));
 
   statusRoutes(app, internals, options);
-  cyclesRoutes(app, dispatcher);
+  cyclesRoutes(app, dispatcher, largeBodies);
   gatewayRoutes(app, createGateway(internals, options.upstreams ?? {}));
-  mcpRoutes(app, internals);
+  mcpRoutes(app, internals, largeBodies);
   // Each in a scope of its own, so that neither's hooks run for another's requests.
-  await app.register((api) => apiRoutes(api, internals, options), { prefix: API_PREFIX });
-  await app.register(async (hooks) => hookRoutes(hooks, internals));
+  await app.register((api) => apiRoutes(api, internals, largeBodies, options), { prefix: API_PREFIX });
+  await app.register(async (hooks) => hookRoutes(hooks, internals, largeBodies));
   await app.register(async (pages) => {
     await consoleRoutes(pages);
     await signInRoutes(pages, internals, options.oidc);

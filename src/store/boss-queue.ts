@@ -58,7 +58,9 @@ export class BossQueue extends EventEmitter<Record<QueueName, []>> implements Jo
 
   async insert(sql: Sql, jobs: Job[]): Promise<void> {
     for (const name of QUEUE_NAMES) {
-      const entries = jobs.filter((job) => queueOf(job) === name).map((data) => ({ data }));
+      const entries = jobs
+        .filter((job) => queueOf(job) === name)
+        .map((data) => ({ data, group: { id: data.tenant_id } }));
       if (entries.length > 0) await this.#boss.insert(name, entries, { db: forBoss(sql) });
     }
   }
@@ -67,8 +69,8 @@ export class BossQueue extends EventEmitter<Record<QueueName, []>> implements Jo
     for (const name of new Set(jobs.map(queueOf))) this.emit(name);
   }
 
-  take(name: QueueName, count: number): Promise<{ id: string; data: Job }[]> {
-    return this.#boss.fetch<Job>(name, { batchSize: count });
+  take(name: QueueName, count: number, exceptTenantIds?: string[]): Promise<{ id: string; data: Job }[]> {
+    return this.#boss.fetch<Job>(name, { batchSize: count, ignoreGroups: exceptTenantIds });
   }
 
   async finish(name: QueueName, ids: string[]): Promise<void> {

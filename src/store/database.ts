@@ -48,5 +48,10 @@ export const sqlState = (error: unknown): string => (error as { code?: string } 
 
 /** The database could not be reached, or would not work, as opposed to refusing a statement. */
 export class DatabaseUnavailable extends Error {
-  override readonly name = 'DatabaseUnavailable';
+  override readonly name: string = 'DatabaseUnavailable';
+}
+
+/** Work was turned away before it reached the database. The message is for the caller. */
+export class Overloaded extends DatabaseUnavailable {
+  override readonly name = 'Overloaded';
 }

@@ -11,7 +11,8 @@ export type QueueName = (typeof QUEUE_NAMES)[number];
 export interface JobQueue extends JobSink {
   /** Calls `listener` when this process has committed jobs to the queue. */
   on(name: QueueName, listener: () => void): unknown;
-  take(name: QueueName, count: number): Promise<{ id: string; data: Job }[]>;
+  /** The oldest jobs of any tenants but those named. */
+  take(name: QueueName, count: number, exceptTenantIds?: string[]): Promise<{ id: string; data: Job }[]>;
   finish(name: QueueName, ids: string[]): Promise<void>;
   stop(): Promise<void>;
 }

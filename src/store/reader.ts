@@ -5,10 +5,17 @@ import type { Sql } from '../api/definitions.ts';
 import { Draft, NotLoaded } from '../core/draft.ts';
 import type { Key } from '../core/records.ts';
 import { LIMIT_STALLS } from './database.ts';
+import { FairShare } from './fair-share.ts';
 import { environmentAt } from './ids.ts';
 import { load } from './load.ts';
 import { RecordSet } from './record-set.ts';
 import type { Storage } from './transaction.ts';
+
+export const MAX_WAITING_READS = 2000;
+
+/** Of the pool's twelve connections, this leaves four for writes and jobs, and two for other tenants' reads. */
+export const newReaders = (): FairShare =>
+  new FairShare({ what: 'reads', total: 8, perTenant: 6, waitingPerTenant: MAX_WAITING_READS });
 
 /** One tenant at one moment. */
 export interface Snapshot {
@@ -66,3 +73,7 @@ export function read<Result>(
     return result;
   });
 }
+
+/** For a caller. Bursar's own work reads at once, since the worker's concurrency bounds it. */
+export const readInTurn: typeof read = (storage, tenantId, keys, work) =>
+  storage.readers.inTurn(tenantId, () => read(storage, tenantId, keys, work));

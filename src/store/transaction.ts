@@ -6,6 +6,7 @@ import type { Environment } from '../core/draft.ts';
 import type { Job, Key } from '../core/records.ts';
 import { isRefusal } from '../core/refusal.ts';
 import { BEGIN, type Database, LOCK_TIMEOUT, STALL_LIMIT, UNIQUE_VIOLATION, sqlOn, sqlState } from './database.ts';
+import type { FairShare } from './fair-share.ts';
 import { environmentAt } from './ids.ts';
 import { type Loaded, type Wanted, load } from './load.ts';
 import { pipelineOn } from './pipeline.ts';
@@ -19,6 +20,8 @@ export interface Storage {
   database: Database;
   vault: Vault;
   platform: PlatformCache;
+  /** Turns on the pool, for the reads that callers ask for. */
+  readers: FairShare;
   /** Replaces the database's clock. */
   clock?: (() => number) | undefined;
 }

@@ -5,13 +5,18 @@ import type { Command } from '../core/decide.ts';
 import { type Refusable, Refusal } from '../core/refusal.ts';
 import { type CommandName, type CommandResult, RULES } from '../core/rules.ts';
 import { SECOND_MS } from '../core/time.ts';
-import { LOCK_TIMEOUT, sqlState } from './database.ts';
+import { DatabaseUnavailable, LOCK_TIMEOUT, Overloaded, sqlState } from './database.ts';
+import { MAX_FULL_QUEUES } from './fair-share.ts';
 import type { Entry } from './tenant-batch.ts';
 import type { Transactor } from './transaction.ts';
 import { LACKS_KEY, MissingKey } from './vault.ts';
 
 export const MAX_QUEUED_PER_TENANT = 5000;
-const MAX_BATCH = 512;
+/** A queue is also full when it holds this much work, at the pace of its tenant's latest large batch. */
+const MAX_BACKLOG_MS = 2 * SECOND_MS;
+export const MAX_BATCH = 512;
+/** A smaller batch's time is mostly its fixed cost. */
+const MIN_TIMED_SIZE = 128;
 /** Below this, a batch's fixed cost is more than overlapping it gains. */
 const MIN_SPLIT_SIZE = 16;
 /** Transactions over any tenants that are free, and transactions that each wait for one tenant's lock. */
@@ -24,6 +29,14 @@ const DATA_FAULT = /^(22|23|54|P0)/;
 
 export const unavailable = (why: string): Refusal =>
   new Refusal(problem('unavailable', `${why} Repeat the call with the same idempotency key.`), null);
+
+/** Turns a failure to reach the database into a refusal, and throws any other. */
+export function asOutage(error: unknown): Refusal {
+  if (!(error instanceof DatabaseUnavailable)) throw error;
+  return unavailable(error instanceof Overloaded ? error.message : 'The database did not answer.');
+}
+
+const QUEUE_FULL = unavailable('This tenant has too many calls waiting.');
 
 interface Waiter extends Entry {
   queuedAtMs: number;
@@ -40,6 +53,7 @@ interface TenantQueue {
   /** How many of its batches are under way, and the size of the latest. */
   underWay: number;
   latestSize: number;
+  msPerCommand: number;
 }
 
 type Taken = Map<TenantQueue, Waiter[]>;
@@ -51,6 +65,7 @@ export class Writer {
   /** Queues whose next batch can start, longest waiting first. */
   readonly #ready = { free: new Set<TenantQueue>(), waiting: new Set<TenantQueue>() };
   readonly #busy = { free: new Set<Promise<void>>(), waiting: new Set<Promise<void>>() };
+  #unanswered = 0;
   #isScheduled = false;
   #isClosed = false;
   #isRetryDue = false;
@@ -63,15 +78,28 @@ export class Writer {
   submit<Name extends CommandName>(command: Command<Name>): Promise<Refusable<CommandResult<Name>>> {
     if (this.#isClosed) return Promise.resolve(unavailable('Bursar is shutting down.'));
     const { tenantId } = command;
-    const queue = this.#queues.get(tenantId) ?? { tenantId, waiters: [], lane: 'free', underWay: 0, latestSize: 0 };
-    if (queue.waiters.length >= MAX_QUEUED_PER_TENANT * (RULES[command.name].brake ? 2 : 1)) {
-      return Promise.resolve(unavailable('This tenant has too many calls waiting.'));
-    }
+    const queue = this.#queues.get(tenantId) ?? {
+      tenantId,
+      waiters: [],
+      lane: 'free',
+      underWay: 0,
+      latestSize: 0,
+      msPerCommand: 0,
+    };
+    if (this.#isFull(queue, RULES[command.name].brake === true)) return Promise.resolve(QUEUE_FULL);
+    this.#unanswered += 1;
     return new Promise((resolve, reject) => {
       queue.waiters.push({ command, outcome: undefined, queuedAtMs: Date.now(), suspect: false, resolve, reject });
       this.#queues.set(tenantId, queue);
       this.#offer(queue);
     });
+  }
+
+  #isFull({ waiters: { length }, msPerCommand }: TenantQueue, isBrake: boolean): boolean {
+    if (isBrake) return length >= 2 * MAX_QUEUED_PER_TENANT;
+    // A tenant with few calls waiting is not the cause.
+    if (length >= MIN_SPLIT_SIZE && this.#unanswered >= MAX_FULL_QUEUES * MAX_QUEUED_PER_TENANT) return true;
+    return length >= MAX_QUEUED_PER_TENANT || (length >= MAX_BATCH && length * msPerCommand > MAX_BACKLOG_MS);
   }
 
   /** A tenant's next batch is decided while its last is being written, so that neither this process nor the database idles. */
@@ -139,9 +167,11 @@ export class Writer {
   #take(lane: TenantQueue['lane']): Taken {
     const taken: Taken = new Map();
     let room = MAX_BATCH;
+    // Busy tenants share a batch, so that a quiet one does not wait for a batch of each.
+    const share = lane === 'waiting' ? room : Math.max(MIN_SPLIT_SIZE, Math.floor(room / this.#ready.free.size));
     for (const queue of this.#ready[lane]) {
       this.#ready[lane].delete(queue);
-      const waiters = queue.waiters.splice(0, Math.min(room, this.#nextSize(queue)));
+      const waiters = queue.waiters.splice(0, Math.min(room, share, this.#nextSize(queue)));
       taken.set(queue, waiters);
       queue.underWay += 1;
       queue.latestSize = waiters.length;
@@ -152,6 +182,7 @@ export class Writer {
   }
 
   async #run(taken: Taken, waitForLocks: boolean): Promise<void> {
+    const startMs = performance.now();
     try {
       const running = this.#transactor.run(
         new Map([...taken].map(([{ tenantId }, waiters]) => [tenantId, waiters])),
@@ -159,11 +190,13 @@ export class Writer {
       );
       for (const queue of taken.keys()) if (queue.waiters.length > 0) setImmediate(() => this.#offer(queue));
       await running;
+      this.#notePace(taken, performance.now() - startMs);
     } catch (error) {
       this.#blame([...taken.values()].flat(), error);
     }
     for (const [queue, waiters] of taken) {
       const unanswered = waiters.filter((waiter) => !this.#answer(waiter));
+      this.#unanswered -= waiters.length - unanswered.length;
       if (unanswered.length > 0) {
         queue.waiters.unshift(...unanswered);
         this.#ready.free.delete(queue);
@@ -173,6 +206,11 @@ export class Writer {
       if (queue.underWay === 0 && queue.waiters.length === 0) this.#queues.delete(queue.tenantId);
       this.#offer(queue);
     }
+  }
+
+  #notePace(taken: Taken, elapsedMs: number): void {
+    if ([...taken.values()].reduce((size, waiters) => size + waiters.length, 0) < MIN_TIMED_SIZE) return;
+    for (const [queue, waiters] of taken) queue.msPerCommand = elapsedMs / waiters.length;
   }
 
   /** Replaces the outcomes of a batch that was not confirmed. A waiter left with none is tried again. */

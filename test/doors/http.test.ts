@@ -37,7 +37,7 @@ suite('HTTP', () => {
     ['a bad label name', '{"agent":"a","labels":{"a b":"c"}}', 400, 'labels.a b: must be 1 to 128'],
     ['a prototype', '{"agent":"a","labels":{"__proto__":"x"}}', 400, 'prototype'],
     ['bytes that are not UTF-8', Buffer.from('{"agent":"caf\xe9"}', 'latin1'), 400, 'UTF-8'],
-    ['deep nesting', `{"agent":"a","input":${nested(100_000)}}`, 400, 'nested more than 32 levels'],
+    ['deep nesting', `{"agent":"a","input":${nested(33)}}`, 400, 'nested more than 32 levels'],
     ['5 MB', JSON.stringify({ agent: 'a'.repeat(5e6) }), 413, 'larger than'],
   ])('%s gets a problem that names the cause', async (_name, body, status, detail) => {
     const before = await tenant.events();

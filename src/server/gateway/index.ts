@@ -7,8 +7,9 @@ import { MIN_OUTPUT_TOKENS, type ModelHold, holdModelCall } from '../../metering
 import type { GatewayAccess } from '../../runtime/gateway-access.ts';
 import { within } from '../../runtime/patience.ts';
 import type { Internals } from '../internals.ts';
+import { isWorthRepeating } from '../replies.ts';
 import { bearerOf, headerOf, requestTrace } from '../requests.ts';
-import { readBody } from './body.ts';
+import { newBodyRoom, withBody } from './body.ts';
 import { PROVIDERS, type Provider, type ProviderName } from './providers.ts';
 import { relay } from './relay.ts';
 import { type Answer, Upstream, type UpstreamSettings } from './upstream.ts';
@@ -42,7 +43,10 @@ const failure = (...facts: Parameters<typeof problem>): BursarError => new Bursa
 /** The providers' clients repeat a 409, and no denial is worth repeating. */
 function sendRefusal(response: ServerResponse, provider: Provider, refused: Problem): void {
   const status = refused.status === 409 ? 403 : refused.status;
-  response.writeHead(status, { 'content-type': 'application/json', ...(status === 503 && { 'retry-after': '1' }) });
+  response.writeHead(status, {
+    'content-type': 'application/json',
+    ...(isWorthRepeating(status) && { 'retry-after': '1' }),
+  });
   response.end(JSON.stringify(provider.errorBody({ ...refused, status })));
 }
 
@@ -73,10 +77,9 @@ function finish(response: ServerResponse, isWhole: boolean): void {
   else response.destroy();
 }
 
-async function passThrough(exchange: Exchange, access: GatewayAccess): Promise<void> {
+async function passThrough(exchange: Exchange, body: unknown): Promise<void> {
   const { request, response } = exchange;
-  await access.checkOpen();
-  const answer = await ask(exchange, request.method === 'POST' ? ((await readBody(request)) ?? {}) : undefined);
+  const answer = await ask(exchange, request.method === 'POST' ? (body ?? {}) : undefined);
   if (answer) finish(response, (await relay(answer, response)).isWhole);
 }
 
@@ -104,6 +107,7 @@ export function createGateway({ dispatcher, log }: Internals, settings: Upstream
       given && new Upstream(PROVIDERS[name as ProviderName], given),
     ]),
   );
+  const room = newBodyRoom();
   const inFlight = new Set<Promise<void>>();
 
   async function serve(
@@ -124,7 +128,10 @@ export function createGateway({ dispatcher, log }: Internals, settings: Upstream
       throw failure('not_found', `Bursar cannot meter ${route}, so it was not sent.`);
     if (!upstream) throw failure('not_found', `Bursar holds no key for ${name}. Set ${provider.keyVariable}.`);
     const exchange = { request, response, upstream, target: path + query, onRefusal };
-    return format ? meter(exchange, access, format(await readBody(request))) : passThrough(exchange, access);
+    if (!format) await access.checkOpen();
+    return withBody(room, request, access.tenantId, (body) =>
+      format ? meter(exchange, access, format(body)) : passThrough(exchange, body),
+    );
   }
 
   return {
