@@ -34,6 +34,12 @@ export async function startServer(args, variables) {
   return { url: /http:\S+/.exec(await once(child.stdout, 'data'))[0], pid: child.pid };
 }
 
+export async function runSql(databaseUrl, statements) {
+  const client = new pg.Client(databaseUrl);
+  await client.connect();
+  await client.query(statements).finally(() => client.end());
+}
+
 export const startBaseline = async () =>
   (await startServer(['bench/baseline.mjs'], { DATABASE_URL: await newDatabase() })).url;
 
@@ -89,10 +95,6 @@ export async function deploy(variables, serveFlags = []) {
       return Promise.all(Array.from({ length: runs }, start));
     },
     books: async (tenant) => (await backendOf(tenant).listBudgets()).items.find(({ name }) => name === 'workspace'),
-    async sql(statements) {
-      const client = new pg.Client(databaseUrl);
-      await client.connect();
-      await client.query(statements).finally(() => client.end());
-    },
+    sql: (statements) => runSql(databaseUrl, statements),
   };
 }

@@ -1,9 +1,9 @@
 // npm run bench gateway: what the model gateway adds to calling a loopback upstream directly.
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
 import { request } from 'undici';
 import { deploy, startServer } from './deployment.ts';
 import { median } from './load.ts';
+import { residentMb } from './open-loop.ts';
 
 const STREAMS = 500;
 
@@ -57,13 +57,12 @@ for (const [name, body, count] of [
 console.table(rows);
 
 // On the other process, whose memory the large requests have not grown.
-const residentMb = () => Number(execFileSync('ps', ['-o', 'rss=', '-p', String(deployment.pids[1])])) / 1024;
 const streaming = await backend.startRun({ agent: 'bench', limits: { model_calls: null } });
 const stream = () =>
   post(gatewayUrl.replace(...deployment.urls), streaming.token, chat(1e4, { stream: true, user: 'slow' }));
-const idleMb = residentMb();
+const idleMb = residentMb(deployment.pids[1]);
 let peakMb = idleMb;
-const sampling = setInterval(() => (peakMb = Math.max(peakMb, residentMb())), 200);
+const sampling = setInterval(() => (peakMb = Math.max(peakMb, residentMb(deployment.pids[1]))), 200);
 await Promise.all(Array.from({ length: STREAMS }, stream));
 clearInterval(sampling);
 assert.equal((await backend.getRun({ run_id: streaming.id })).settled.model_calls, STREAMS);

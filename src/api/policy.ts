@@ -47,6 +47,26 @@ const AutoApproval = z.strictObject({
 });
 export type AutoApproval = z.infer<typeof AutoApproval>;
 
+// Each part of a schema is compiled to code, while every other call waits.
+const MAX_TOOLS = 1000;
+const MAX_SCHEMA_WIDTH = 500;
+const MAX_SCHEMA_OBJECTS = { tool: 1000, policy: 10_000 };
+
+function objectsIn(value: unknown, found: object[] = []): object[] {
+  if (typeof value !== 'object' || value === null) return found;
+  if (!Array.isArray(value)) found.push(value);
+  for (const child of Object.values(value)) objectsIn(child, found);
+  return found;
+}
+
+const Schema = ExactObject.refine(
+  (schema) => objectsIn(schema).length <= MAX_SCHEMA_OBJECTS.tool,
+  `must have at most ${MAX_SCHEMA_OBJECTS.tool} objects`,
+).refine(
+  (schema) => objectsIn(schema).every((part) => Object.keys(part).length <= MAX_SCHEMA_WIDTH),
+  `must have at most ${MAX_SCHEMA_WIDTH} fields in one object`,
+);
+
 export const ToolPolicy = z.strictObject({
   decision: z.enum(['allow', 'approve', 'deny']),
   role: Name.optional().describe('Who may approve. The default is "admin".'),
@@ -61,7 +81,7 @@ export const ToolPolicy = z.strictObject({
   unique_by: z.array(Field).min(1).max(16).optional().describe('The arguments that form the business key.'),
   safe_fields: z.array(Field).max(16).optional().describe('The arguments that may appear in events.'),
   money: MoneyFields.optional(),
-  schema: ExactObject.optional(),
+  schema: Schema.optional(),
   stage: Stage.optional(),
   live_for: z
     .array(Name)
@@ -109,6 +129,14 @@ const CapRule = z
   .refine((rule) => Object.keys(rule).length > 2, 'needs max_output_tokens, max_steps, tools or deny_tools');
 export type CapRule = z.infer<typeof CapRule>;
 
+const Tools = z
+  .record(Name, ToolPolicy)
+  .refine((tools) => Object.keys(tools).length <= MAX_TOOLS, `must have at most ${MAX_TOOLS} tools`)
+  .refine(
+    (tools) => objectsIn(Object.values(tools).map(({ schema }) => schema)).length <= MAX_SCHEMA_OBJECTS.policy,
+    `must have at most ${MAX_SCHEMA_OBJECTS.policy} objects in all their schemas`,
+  );
+
 export const Policy = z.strictObject({
   limits: Limits.optional(),
   max_limits: Limits.optional(),
@@ -118,7 +146,7 @@ export const Policy = z.strictObject({
     .boolean()
     .optional()
     .describe('Free an expired Cycles reservation, where it would stay reserved.'),
-  tools: z.record(Name, ToolPolicy).optional(),
+  tools: Tools.optional(),
   prices: z.record(text(255), ModelPrice).optional(),
 });
 export type Policy = z.infer<typeof Policy>;

@@ -1,5 +1,5 @@
 // Validates tool arguments against the JSON Schemas of policy and of MCP servers, with no coercion and no defaults.
-import { Ajv } from 'ajv';
+import { Ajv, type CodeKeywordDefinition, _ } from 'ajv';
 import { Ajv2020, type ErrorObject, type KeywordDefinition, type ValidateFunction } from 'ajv/dist/2020.js';
 import formats from 'ajv-formats';
 import { LRUCache } from 'lru-cache';
@@ -69,8 +69,37 @@ function linearOrSkipped(pattern: string): ReturnType<typeof linearRegExp> {
   }
 }
 
+const MAX_REFERENCES_FOLLOWED = 1_000_000;
+let referencesFollowed = 0;
+
+class TooManySteps extends Error {}
+
+function countReference(): void {
+  referencesFollowed += 1;
+  if (referencesFollowed <= MAX_REFERENCES_FOLLOWED) return;
+  throw new TooManySteps(`checking follows more than ${MAX_REFERENCES_FOLLOWED} of the schema's references`);
+}
+
+/** A few references that each lead to two more would take years to follow. */
+function countReferences(ajv: Ajv | Ajv2020): void {
+  for (const keyword of ['$ref', '$dynamicRef', '$recursiveRef']) {
+    const plain = ajv.getKeyword(keyword) as CodeKeywordDefinition | false;
+    if (!plain) continue;
+    const code: CodeKeywordDefinition['code'] = (context) => {
+      context.gen.code(_`${context.gen.scopeValue('func', { ref: countReference })}()`);
+      plain.code(context);
+    };
+    ajv.removeKeyword(keyword).addKeyword({ ...plain, before: 'type', code });
+  }
+}
+
+function passes(validate: ValidateFunction, args: JsonObject): boolean {
+  referencesFollowed = 0;
+  return validate(args);
+}
+
 function newAjv(validateSchema: boolean, foreign?: { dialect: Json | undefined }): Ajv | Ajv2020 {
-  const code = { regExp: Object.assign(foreign ? linearOrSkipped : linearRegExp, { code: 'linearRegExp' }) };
+  const regExp = Object.assign(foreign ? linearOrSkipped : linearRegExp, { code: 'linearRegExp' });
   const isOlder = typeof foreign?.dialect === 'string' && foreign.dialect.includes('/draft-0');
   const ajv = new (isOlder ? Ajv : Ajv2020)({
     strictSchema: !foreign,
@@ -79,7 +108,9 @@ function newAjv(validateSchema: boolean, foreign?: { dialect: Json | undefined }
     ownProperties: true,
     logger: false,
     validateSchema,
-    code,
+    // Either would make compiling slower than linear.
+    inlineRefs: false,
+    code: { regExp, optimize: false },
   });
   formats.default(ajv.removeKeyword('uniqueItems').addKeyword(linearUniqueItems));
   return ajv;
@@ -100,6 +131,7 @@ function compile(
   if (!validate) {
     // An instance each, so that one tenant's `$id` is never visible to another's `$ref`.
     const ajv = newAjv(false, strictness === 'foreign' ? { dialect } : undefined);
+    countReferences(ajv);
     validate = ajv.compile(strictness === 'closed' ? (closed(schema) as JsonObject) : schema);
     validators.set(key, validate);
   }
@@ -114,7 +146,7 @@ export function schemaFlaw(schema: JsonObject): string | undefined {
     const { $schema: _dialect, ...body } = schema;
     if (schemaChecker.validateSchema(body) !== true) return schemaChecker.errorsText(undefined, { dataVar: 'schema' });
     // Trying it finds a schema that refers to itself without end.
-    compile(schema, 'closed')({});
+    passes(compile(schema, 'closed'), {});
     return undefined;
   } catch (error) {
     return (error as Error).message;
@@ -133,5 +165,10 @@ function describeError({ instancePath, params, message = 'is not valid' }: Error
 
 export function argumentErrors(schema: JsonObject, strictness: Strictness, args: JsonObject): FieldError[] {
   const validate = compile(schema, strictness);
-  return validate(args) ? [] : (validate.errors ?? []).map(describeError);
+  try {
+    return passes(validate, args) ? [] : (validate.errors ?? []).map(describeError);
+  } catch (error) {
+    if (error instanceof TooManySteps) return [{ field: 'arguments', message: error.message }];
+    throw error;
+  }
 }

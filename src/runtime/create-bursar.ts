@@ -72,6 +72,7 @@ export interface BursarRuntime {
     sendMail: SendMail | undefined;
     publicUrl: string;
     sql: Sql;
+    readers: Storage['readers'];
     readBacklog: () => Promise<Backlog>;
     /** Why this process cannot serve, if so. */
     whyNotReady: () => Promise<string | undefined>;
@@ -164,6 +165,7 @@ async function startRuntime(database: OpenDatabase, options: BursarOptions, queu
         publicUrl,
         sql: sqlOn(database),
         whyNotReady: () => whyNotReady(storage),
+        readers: storage.readers,
         readBacklog: () => readBacklog(sqlOn(database)),
         log,
       },

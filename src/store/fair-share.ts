@@ -3,6 +3,10 @@ import { SECOND_MS } from '../core/time.ts';
 import { Overloaded } from './database.ts';
 
 export const MAX_TURN_WAIT_MS = 10 * SECOND_MS;
+/** A queue is also full when it holds this much work, at the pace at which it has been served. */
+export const MAX_BACKLOG_MS = 2 * SECOND_MS;
+/** The pace of a shorter or younger queue says too little, so a burst is taken whole. */
+const PACED_FROM = { size: 64, ageMs: 500 };
 /** The process holds as many waiters as this many tenants with full queues. */
 export const MAX_FULL_QUEUES = 10;
 
@@ -22,11 +26,22 @@ interface Waiter {
   grant(): void;
 }
 
+interface Queue {
+  waiters: Set<Waiter>;
+  startMs: number;
+  granted: number;
+}
+
+function isBacklogged({ waiters: { size }, startMs, granted }: Queue): boolean {
+  const ageMs = Date.now() - startMs;
+  return size >= PACED_FROM.size && ageMs >= PACED_FROM.ageMs && size * ageMs > granted * MAX_BACKLOG_MS;
+}
+
 export class FairShare {
   readonly #limits: ShareLimits;
   readonly #held = new Map<string, number>();
   /** In the order of their turns. */
-  readonly #queues = new Map<string, Set<Waiter>>();
+  readonly #queues = new Map<string, Queue>();
   #heldInAll = 0;
   #waitingInAll = 0;
 
@@ -37,10 +52,11 @@ export class FairShare {
   /** Rejects with `Overloaded`. */
   take(tenantId: string, amount: number): Promise<Release> {
     const { what, waitingPerTenant } = this.#limits;
-    const queue = this.#queues.get(tenantId) ?? new Set();
+    const queue = this.#queues.get(tenantId) ?? { waiters: new Set(), startMs: Date.now(), granted: 0 };
+    const { waiters } = queue;
     // A tenant with nothing waiting is not the cause, and always gets a place.
-    const isCrowded = queue.size > 0 && this.#waitingInAll >= waitingPerTenant * MAX_FULL_QUEUES;
-    if (queue.size >= waitingPerTenant || isCrowded) {
+    const isCrowded = waiters.size > 0 && this.#waitingInAll >= waitingPerTenant * MAX_FULL_QUEUES;
+    if (waiters.size >= waitingPerTenant || isCrowded || isBacklogged(queue)) {
       return Promise.reject(new Overloaded(`This tenant has too many ${what} waiting.`));
     }
     return new Promise((resolve, reject) => {
@@ -50,10 +66,11 @@ export class FairShare {
         resolve(this.#hold(tenantId, amount));
       };
       const waiter = { amount, grant };
-      this.#queues.set(tenantId, queue.add(waiter));
+      waiters.add(waiter);
+      this.#queues.set(tenantId, queue);
       this.#waitingInAll += 1;
       this.#serve();
-      if (!queue.has(waiter)) return;
+      if (!waiters.has(waiter)) return;
       timer = setTimeout(() => {
         this.#leave(tenantId, queue, waiter);
         reject(new Overloaded(`This tenant's ${what} have waited too long.`));
@@ -88,22 +105,23 @@ export class FairShare {
     };
   }
 
-  #leave(tenantId: string, queue: Set<Waiter>, waiter: Waiter): void {
-    queue.delete(waiter);
+  #leave(tenantId: string, { waiters }: Queue, waiter: Waiter): void {
+    waiters.delete(waiter);
     this.#waitingInAll -= 1;
-    if (queue.size === 0) this.#queues.delete(tenantId);
+    if (waiters.size === 0) this.#queues.delete(tenantId);
   }
 
   #serve(): void {
     const { total, perTenant } = this.#limits;
     // A map visits an entry again when it is moved to the end.
     for (const [tenantId, queue] of this.#queues) {
-      const next = queue.values().next().value as Waiter;
+      const next = queue.waiters.values().next().value as Waiter;
       if ((this.#held.get(tenantId) ?? 0) + next.amount > perTenant) continue;
       // Smaller ones do not pass it, or its turn might never come.
       if (this.#heldInAll + next.amount > total) return;
       this.#leave(tenantId, queue, next);
       if (this.#queues.delete(tenantId)) this.#queues.set(tenantId, queue);
+      queue.granted += 1;
       next.grant();
     }
   }

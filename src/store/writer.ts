@@ -6,14 +6,12 @@ import { type Refusable, Refusal } from '../core/refusal.ts';
 import { type CommandName, type CommandResult, RULES } from '../core/rules.ts';
 import { SECOND_MS } from '../core/time.ts';
 import { DatabaseUnavailable, LOCK_TIMEOUT, Overloaded, sqlState } from './database.ts';
-import { MAX_FULL_QUEUES } from './fair-share.ts';
+import { MAX_BACKLOG_MS, MAX_FULL_QUEUES } from './fair-share.ts';
 import type { Entry } from './tenant-batch.ts';
 import type { Transactor } from './transaction.ts';
 import { LACKS_KEY, MissingKey } from './vault.ts';
 
 export const MAX_QUEUED_PER_TENANT = 5000;
-/** A queue is also full when it holds this much work, at the pace of its tenant's latest large batch. */
-const MAX_BACKLOG_MS = 2 * SECOND_MS;
 export const MAX_BATCH = 512;
 /** A smaller batch's time is mostly its fixed cost. */
 const MIN_TIMED_SIZE = 128;
