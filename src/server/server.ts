@@ -9,7 +9,7 @@ import { CYCLES_PREFIX, cyclesRoutes, sendCyclesError } from './cycles.ts';
 import { type Gateway, type Upstreams, createGateway } from './gateway/index.ts';
 import { hookRoutes } from './hooks.ts';
 import { mcpRoutes } from './mcp/routes.ts';
-import { problemFor, sendProblem } from './replies.ts';
+import { NO_ROUTE, problemFor, sendProblem } from './replies.ts';
 import type { OidcSettings } from './sign-in/oidc.ts';
 import { signInRoutes } from './sign-in/routes.ts';
 import { type StatusOptions, statusRoutes } from './status.ts';
@@ -72,7 +72,7 @@ export async function createServer(
   drainOnClose(app);
   const largeBodies = acceptBodies(app);
   app.setErrorHandler(answerError);
-  app.setNotFoundHandler((_request, reply) => refuseInKind(reply, problem('not_found', 'No such route.')));
+  app.setNotFoundHandler((_request, reply) => refuseInKind(reply, NO_ROUTE));
 
   statusRoutes(app, internals, options);
   cyclesRoutes(app, dispatcher, largeBodies);
