@@ -17,7 +17,6 @@ suite('the client, over a network', () => {
     const url = await startHandler(async (request) => {
       const { pathname } = new URL(request.url);
       const { method, headers } = request;
-      headers.delete('content-length');
       const body = method === 'GET' ? undefined : await request.text();
       sent.push(pathname.split('/').at(-1));
       return alter(await fetch(bursar.url + pathname, { method, headers, body }), sent);
