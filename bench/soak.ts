@@ -15,8 +15,8 @@ import { arrive, cpuMs, percentile, residentMb, rounded } from './open-loop.ts';
 const MINUTES = Number(process.argv[2] ?? 20);
 const INTERVALS = 10;
 const TENANTS = 8;
-const RUNS_PER_SECOND = 8;
-const REFERENCES_PER_SECOND = 8;
+const RUNS_PER_SECOND = 4;
+const REFERENCES_PER_SECOND = 4;
 
 const heapFile = path.join(os.tmpdir(), `bursar-soak-${process.pid}`);
 const upstream = await startServer(['bench/upstream.mjs']);

@@ -1,16 +1,11 @@
-// Turns request bodies into values, and bounds the memory that large ones take.
-import type { IncomingMessage } from 'node:http';
+// Turns request bodies into values. A large one is read only for a known caller, once there is room for it.
 import type { FastifyInstance, FastifyRequest, RouteShorthandOptions } from 'fastify';
 import secureJson from 'secure-json-parse';
 import { MAX_BODY_BYTES, MIB, checkShape } from '../api/json-limits.ts';
 import { BursarError, problem } from '../api/problem.ts';
 import { type Refusable, isRefusal } from '../core/refusal.ts';
-import { FairShare, type Release } from '../store/fair-share.ts';
-import { asOutage } from '../store/writer.ts';
+import { BodyRoom, type Release, SMALL_BODY_BYTES } from '../runtime/body-room.ts';
 import { parseYaml } from './yaml-body.ts';
-
-/** The most that is read for a caller who is not yet known, or without room being made for it. */
-export const SMALL_BODY_BYTES = 16 * 1024;
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
@@ -33,33 +28,6 @@ export const parseJson = parser('JSON', (text) => {
   checkShape(text);
   return secureJson.parse(text);
 });
-
-/** Room for the large bodies that are being read or worked on. The rest wait unread, in their sockets. */
-export class BodyRoom {
-  readonly #share: FairShare;
-  readonly #maxBodyBytes: number;
-
-  constructor(maxBodyBytes: number, bytesPerTenant: number) {
-    this.#maxBodyBytes = maxBodyBytes;
-    const limits = { total: 2 * bytesPerTenant, perTenant: bytesPerTenant, waitingPerTenant: 500 };
-    this.#share = new FairShare({ what: 'large requests', ...limits });
-  }
-
-  /** A body of unknown length counts as the largest until it has been read. One that is too large is never read. */
-  bytesFor({ headers }: IncomingMessage): number {
-    const bytes = headers['transfer-encoding'] ? this.#maxBodyBytes : Number(headers['content-length'] ?? 0);
-    return bytes > SMALL_BODY_BYTES && bytes <= this.#maxBodyBytes ? bytes : 0;
-  }
-
-  async take(request: IncomingMessage, owner: string): Promise<Release> {
-    const bytes = this.bytesFor(request);
-    const release = bytes === 0 ? () => {} : await this.#share.take(owner, bytes).catch(asOutage);
-    if (isRefusal(release)) throw new BursarError(release.problem);
-    if (!request.destroyed) return release;
-    release();
-    throw new BursarError(problem('invalid_request', 'The connection closed before the body was read.'));
-  }
-}
 
 /** Says whose room a request's body takes, or refuses its caller. */
 type OwnerOf = (request: FastifyRequest) => Promise<Refusable<string>> | string;

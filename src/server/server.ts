@@ -1,9 +1,10 @@
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import { type Problem, problem } from '../api/problem.ts';
 import { API_PREFIX } from '../api/routes.ts';
+import { SMALL_BODY_BYTES } from '../runtime/body-room.ts';
 import type { BursarRuntime } from '../runtime/create-bursar.ts';
 import { type ApiOptions, apiRoutes } from './api.ts';
-import { SMALL_BODY_BYTES, acceptBodies } from './bodies.ts';
+import { acceptBodies } from './bodies.ts';
 import { consoleRoutes } from './console.ts';
 import { CYCLES_PREFIX, cyclesRoutes, sendCyclesError } from './cycles.ts';
 import { type Gateway, type Upstreams, createGateway } from './gateway/index.ts';

@@ -183,7 +183,7 @@ suite('limits', () => {
   test("large bodies wait for room, which is given back when their clients leave, and others' pass", async () => {
     const body = JSON.stringify({ agent: 'a' }).padEnd(100_000);
     const stalled = times(8, () => announce(DOORS.API(), MAX_BODY_BYTES));
-    await Promise.all(stalled.map(({ isSeen }) => isSeen));
+    for (const { isSeen } of stalled) await isSeen;
     const waiting = announce(DOORS.API(), body.length);
     await waiting.isSeen;
     waiting.request.end(body);
@@ -217,7 +217,7 @@ suite('limits', () => {
     }
     const draining = bursar.drain();
     for (const wanted of [['busy', 'busy', 'quiet'], times(2, () => 'busy')]) {
-      await expect.poll(() => started.map(({ by }) => by).sort()).toEqual(wanted);
+      await expect.poll(() => started.map(({ by }) => by).sort((a, b) => a.localeCompare(b))).toEqual(wanted);
       for (const { end } of started.splice(0)) end();
     }
     await draining;

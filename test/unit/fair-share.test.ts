@@ -123,7 +123,7 @@ describe("the worker's places", () => {
       tenants: () =>
         running
           .map(({ tenant_id }) => tenant_id)
-          .sort()
+          .sort((a, b) => a.localeCompare(b))
           .join(''),
       endOldest: () => pass(running.shift().end()),
     };

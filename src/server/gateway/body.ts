@@ -3,7 +3,8 @@ import type { IncomingMessage } from 'node:http';
 import getRawBody from 'raw-body';
 import { MIB, tooManyBytes } from '../../api/json-limits.ts';
 import { BursarError, problem } from '../../api/problem.ts';
-import { BodyRoom, parseJson } from '../bodies.ts';
+import { BodyRoom } from '../../runtime/body-room.ts';
+import { parseJson } from '../bodies.ts';
 
 /** Above both providers' own limits. */
 const MAX_BODY_BYTES = 64 * MIB;
