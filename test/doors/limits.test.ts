@@ -197,14 +197,14 @@ suite('limits', () => {
   test("a tenant's reads queue up to a bound, and another's passes them", async () => {
     nextSecond();
     const { readers } = bursar.runtime.internals;
-    const releases = await Promise.all(times(6, () => readers.take(tenant.id, 1)));
+    const release = await readers.take(tenant.id, 6);
     const queued = times(MAX_WAITING_READS, () => readers.inTurn(tenant.id, async () => {}));
     expect(await refusal(library().listBudgets())).toMatchObject({
       status: 503,
       detail: expect.stringContaining('too many reads'),
     });
     await other.service.listBudgets();
-    for (const release of releases) release();
+    release();
     await Promise.all(queued);
     await tenant.service.listBudgets();
   });
