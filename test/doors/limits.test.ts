@@ -189,7 +189,7 @@ suite('limits', () => {
     waiting.request.end(body);
     expect((await send(['/api/v1/runs', other.tokens.service], body)).status).toBe(201);
     expect((await send(DOORS.API(), body.trim())).status).toBe(201);
-    expect(await Promise.race([waiting.status, 'waiting'])).toBe('waiting');
+    expect(await Promise.race([waiting.status, Promise.resolve('waiting')])).toBe('waiting');
     stalled[0].request.destroy();
     expect(await waiting.status).toBe(201);
   });
