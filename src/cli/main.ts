@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { secretsFileIn } from '../runtime/data-folder.ts';
+import { addAuditCommands } from './audit/index.ts';
 import { fail } from './fail.ts';
 import { POLICY_FILE, init } from './init.ts';
 import { addRemoteCommands } from './remote/index.ts';
@@ -102,4 +103,5 @@ local('migrate', 'bring the database up to date, and exit').addOption(config).ac
 local('demo', 'run the support agent on made-up tickets, and print a sign-in link').action(demo);
 addSafekeepingCommands(local, config);
 addRemoteCommands(program);
+addAuditCommands(program);
 await program.parseAsync().catch(fail);

@@ -5,6 +5,7 @@ import { z } from 'zod';
 import type { Config } from '../api/definitions.ts';
 import { Name } from '../api/values.ts';
 import { isRefusal } from '../core/refusal.ts';
+import { MAX_RETENTION_DAYS } from '../core/retention.ts';
 import { parse } from '../core/validation.ts';
 import { toMinorUnits } from '../format/money.ts';
 import type { BursarOptions } from '../runtime/create-bursar.ts';
@@ -73,6 +74,7 @@ const Environment = z.object({
   BURSAR_WORKER_PORT: wholeNumber(0, 65_535).optional(),
   BURSAR_CONCURRENCY: wholeNumber(1, 10_000).optional(),
   BURSAR_RATE_LIMIT: wholeNumber(1, 1_000_000_000).optional(),
+  BURSAR_RETENTION_DAYS: wholeNumber(1, MAX_RETENTION_DAYS).optional(),
   BURSAR_LOG_LEVEL: z.enum(['debug', 'info', 'warn', 'error', 'silent']).optional(),
   BURSAR_PUBLIC_URL: HttpUrl.optional(),
   BURSAR_SMTP_URL: SmtpUrl.optional(),
@@ -167,6 +169,7 @@ export const optionsFrom = (environment: Environment): BursarOptions => ({
   oldSecret: environment.BURSAR_OLD_SECRET,
   concurrency: environment.BURSAR_CONCURRENCY,
   rateLimit: environment.BURSAR_RATE_LIMIT,
+  retentionDays: environment.BURSAR_RETENTION_DAYS,
   publicUrl: environment.BURSAR_PUBLIC_URL ?? `http://127.0.0.1:${environment.PORT}`,
   mail: mailFrom(environment),
   owners: environment.BURSAR_OWNERS,

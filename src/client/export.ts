@@ -38,11 +38,14 @@ export async function* exportEvents(
 ): AsyncGenerator<ExportChunk> {
   const { header, line } = FORMATS[format];
   const lastSeq = (await bursar.listEvents({ order: 'desc', limit: 1 })).items[0]?.seq ?? 0;
+  const isWhole = Object.values(filter).every((value) => value === undefined);
   let [cursor, count] = [0, 0];
   yield { text: header, count, progress: 0 };
   while (cursor < lastSeq) {
     const { items, next_cursor } = await bursar.listEvents({ ...filter, cursor: String(cursor), limit: PAGE_SIZE });
     const events = items.filter(({ seq }) => seq <= lastSeq);
+    if (isWhole && count > 0 && items[0]?.seq !== cursor + 1)
+      throw new Error('The log was pruned during the export. Export it again.');
     cursor = Math.min(lastSeq, Number(next_cursor ?? lastSeq));
     count += events.length;
     yield { text: events.map(line).join(''), count, progress: cursor / lastSeq };

@@ -9,6 +9,9 @@ export interface ChainHead {
   hash: string;
 }
 
+/** Its `anchor`, if it has one, is the tenant and the head at the last event that was pruned. */
+export const PRUNED_EVENT = 'history.pruned';
+
 /** The chain starts from the tenant's id, so that one tenant's log cannot stand in for another's. */
 export const chainStart = (tenantId: string): ChainHead => ({ seq: 0, hash: sha256(tenantId) });
 

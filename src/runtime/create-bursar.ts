@@ -1,6 +1,7 @@
 import type { DestinationStream, Logger } from 'pino';
 import type { Definitions, Sql } from '../api/definitions.ts';
 import type { Bursar } from '../api/operations.ts';
+import { DEFAULT_RETENTION_DAYS, checkDays } from '../core/retention.ts';
 import { SECOND_MS } from '../core/time.ts';
 import { type MailSettings, type SendMail, createMailer } from '../notify/mailer.ts';
 import { type Backlog, readBacklog } from '../store/backlog.ts';
@@ -39,6 +40,8 @@ export interface BursarOptions extends DatabaseOptions, SecretOptions {
   concurrency?: number | undefined;
   /** The calls that one tenant may make to this process in a second. The default is 100,000. */
   rateLimit?: number | undefined;
+  /** Private payloads are deleted this long after their run is over. The default is 90. */
+  retentionDays?: number | undefined;
   /** Where people reach the console, for the links in notifications and sign-in mail. */
   publicUrl?: string | undefined;
   /** For sign-in links and email notifications. */
@@ -71,6 +74,7 @@ export interface BursarRuntime {
     webhooks: Webhooks;
     sendMail: SendMail | undefined;
     publicUrl: string;
+    storage: Storage;
     sql: Sql;
     readers: Storage['readers'];
     readBacklog: () => Promise<Backlog>;
@@ -138,6 +142,7 @@ async function startRuntime(database: OpenDatabase, options: BursarOptions, queu
     const notifier = new Notifier(services, { publicUrl, sendMail, allowPrivateWebhooks });
     const worker = new Worker(services, jobs, {
       concurrency: concurrencyOf(definitions, options),
+      retentionDays: checkDays('retentionDays', options.retentionDays ?? DEFAULT_RETENTION_DAYS),
       perform: jobPerformer(parts, dispatcher, notifier),
     });
     if (options.worker !== false) worker.start();
@@ -163,6 +168,7 @@ async function startRuntime(database: OpenDatabase, options: BursarOptions, queu
         webhooks: bindWebhooks(services, parts.tools, definitions),
         sendMail,
         publicUrl,
+        storage,
         sql: sqlOn(database),
         whyNotReady: () => whyNotReady(storage),
         readers: storage.readers,

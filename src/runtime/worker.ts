@@ -1,6 +1,8 @@
 // Background work: lets time act on records that are due, and takes jobs.
 import type { Job } from '../core/records.ts';
+import { DAY_MS, HOUR_MS } from '../core/time.ts';
 import { type JobQueue, QUEUE_NAMES, type QueueName } from '../store/job-queue.ts';
+import { deleteOldDetails } from '../store/retention/details.ts';
 import { updateTotals } from './reports.ts';
 import type { Services } from './services.ts';
 import { Sweeper } from './sweeper.ts';
@@ -29,6 +31,7 @@ function oneAtATime(work: () => Promise<void>): () => Promise<void> {
 export interface WorkerOptions {
   /** How many jobs of each queue run at once. */
   concurrency: Record<QueueName, number>;
+  retentionDays: number;
   perform: (job: Job) => Promise<void>;
 }
 
@@ -73,6 +76,12 @@ export class Worker {
   readonly #sumUp = oneAtATime(() =>
     this.#logged(updateTotals(this.#services.storage, undefined, this.#services.stopped)),
   );
+  readonly #forget = oneAtATime(() =>
+    this.#logged(
+      deleteOldDetails(this.#services.storage, this.#options.retentionDays * DAY_MS, () => this.#isStopping),
+    ),
+  );
+  #retention: NodeJS.Timeout | undefined;
   #totals: NodeJS.Timeout | undefined;
   #poll: NodeJS.Timeout | undefined;
   #isStopping = false;
@@ -89,6 +98,8 @@ export class Worker {
   start(): void {
     for (const lane of this.#lanes) this.#jobs.on(lane.name, () => void wake(lane));
     this.#totals = setInterval(() => void this.#sumUp(), TOTALS_INTERVAL_MS);
+    this.#retention = setInterval(() => void this.#forget(), HOUR_MS);
+    void this.#forget();
     this.#poll = setInterval(() => void this.#pass(), POLL_INTERVAL_MS);
     void this.#pass();
   }
@@ -102,14 +113,16 @@ export class Worker {
       await this.#sweeper.finish();
       await this.#pass();
     }
+    await this.#forget();
   }
 
   async stop(): Promise<void> {
     this.#isStopping = true;
     clearInterval(this.#poll);
     clearInterval(this.#totals);
+    clearInterval(this.#retention);
     await this.#pass();
-    await Promise.all([this.#sweeper.finish(), this.#finishRunning()]);
+    await Promise.all([this.#sweeper.finish(), this.#forget(), this.#finishRunning()]);
   }
 
   #pass(): Promise<unknown> {

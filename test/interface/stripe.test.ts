@@ -200,6 +200,15 @@ suite('the support agent, live on a stand-in for Stripe', () => {
     ]);
   });
 
+  test('news of a refund whose details were deleted reaches a person, once', async () => {
+    const { approve, action, change, eventsOf } = await open();
+    await approve();
+    await pass(91 * 24 * HOUR);
+    expect([await change('failed'), await change('failed')]).toEqual([204, 204]);
+    expect(await action()).toMatchObject({ details_deleted: true, reason: expect.stringContaining('Check it there') });
+    expect(await eventsOf('action.needs_attention')).toHaveLength(1);
+  });
+
   test('a success that Stripe reopens tells a person once, and is confirmed when it completes', async () => {
     const { tenant, approve, action, change, eventsOf } = await open();
     const url = await startHandler(async () => new Response());

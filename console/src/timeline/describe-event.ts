@@ -69,6 +69,9 @@ function titleOf({ type, actor, data }: Event): string {
     'action.needs_attention': 'Needs a person',
     'action.succeeded': by ? `Marked as succeeded${by}` : 'Action succeeded',
     'action.failed': by ? `Marked as failed${by}` : 'Action failed',
+    'details.deleted': 'Old private details deleted',
+    'history.pruning': 'Pruning of old history began',
+    'history.pruned': 'Old history pruned',
     'request.denied': `${DENIED_COMMANDS[textOf(data.command) ?? ''] ?? 'Request'}${by} denied`,
   };
   if (data.reversed === true) return 'Reversed: it failed after it had succeeded';
