@@ -34,9 +34,14 @@ export const inTransaction = <Result>(database: Database, work: (sql: Sql) => Pr
 const PAGE_ROWS = 1000;
 
 /** A query's rows as they were when it began, a page at a time. Call it in a transaction, one query after another. */
-export async function* pagesOf<Row>(sql: Sql, query: string): AsyncGenerator<Row[]> {
-  const fetch = (): Promise<Row[]> => sql(`fetch ${PAGE_ROWS} from pages`);
-  await sql(`declare pages no scroll cursor for ${query}`);
+export async function* pagesOf<Row>(
+  sql: Sql,
+  query: string,
+  values?: unknown[],
+  pageRows = PAGE_ROWS,
+): AsyncGenerator<Row[]> {
+  const fetch = (): Promise<Row[]> => sql(`fetch ${pageRows} from pages`);
+  await sql(`declare pages no scroll cursor for ${query}`, values);
   for (let page = await fetch(); page.length > 0; page = await fetch()) yield page;
   await sql('close pages');
 }

@@ -1,12 +1,11 @@
 // `bursar doctor` and `bursar prune`.
-import fs from 'node:fs';
-import path from 'node:path';
 import { formatCount } from '../../format/money.ts';
 import { DEFAULT_DATA_DIR } from '../../runtime/data-folder.ts';
 import { type OpenDatabase, openDatabase } from '../../runtime/open.ts';
+import { vaultOf } from '../../runtime/secrets.ts';
 import { type Diagnosis, diagnose, prune } from '../../runtime/upkeep.ts';
+import { hasDatabase } from '../../store/embedded-folder.ts';
 import type { Pruned } from '../../store/retention/prune.ts';
-import { Vault } from '../../store/vault.ts';
 import { fields, inline, paragraphs } from '../remote/text.ts';
 import { optionsFrom, readEnvironment } from '../settings.ts';
 import { readCheckpoints } from './json-lines.ts';
@@ -19,7 +18,7 @@ async function withDatabase<Result>(
 ): Promise<Result> {
   const options = optionsFrom(readEnvironment());
   const { databaseUrl, dataDir = DEFAULT_DATA_DIR } = options;
-  if (databaseUrl === undefined && !fs.existsSync(path.join(dataDir, 'data')))
+  if (databaseUrl === undefined && !hasDatabase(dataDir))
     throw new Error(`There is no database in ${dataDir}. Set DATABASE_URL or BURSAR_DATA_DIR.`);
   const database = await openDatabase(options);
   try {
@@ -49,10 +48,9 @@ function diagnosisText({ checked, problems, findings }: Diagnosis): string {
 
 export async function doctor({ tenant, checkpoints: file }: SharedFlags & { checkpoints?: string }): Promise<Outcome> {
   const checkpoints = await readCheckpoints(file);
-  const diagnosis = await withDatabase(async (database, options) => {
-    const secret = options.secret ?? (await database.keptSecrets?.())?.secret;
-    if (secret === undefined) throw new Error('BURSAR_SECRET is required with PostgreSQL.');
-    return diagnose({ database, vault: new Vault(secret) }, { tenant, checkpoints });
+  const diagnosis = await withDatabase((database, options) => {
+    const vault = vaultOf(options, options.secret ? undefined : database.keptSecrets?.());
+    return diagnose({ database, vault }, { tenant, checkpoints });
   });
   const isGood = diagnosis.findings.length === 0;
   return { isGood, value: { ok: isGood, ...diagnosis }, text: diagnosisText(diagnosis) };

@@ -28,6 +28,7 @@ const PRIVILEGES = `
   union all
   select format('The policy %s on bursar.%s lets %s see more than one tenant.', policyname, tablename, array_to_string(roles, ' and '))
   from pg_policies where schemaname = 'bursar' and permissive = 'PERMISSIVE' and roles <> '{bursar_writer}'
+    and tablename <> 'payload_keys'
     and qual is distinct from $$(tenant_id = current_setting('bursar.tenant'::text, true))$$
     and qual is distinct from $$(tenant_id = '_platform'::text)$$`;
 

@@ -4,7 +4,7 @@ import type { Sql } from '../../api/definitions.ts';
 import type { Event } from '../../api/events.ts';
 import { ChainCheck, type Checkpoint } from '../../core/chain-check.ts';
 import type { BalanceRecord, ReservationRecord } from '../../core/records.ts';
-import type { Database } from '../database.ts';
+import { type Database, pagesOf } from '../database.ts';
 import type { SealedPayload, Vault } from '../vault.ts';
 
 const PAGE_SIZE = 5000;
@@ -31,18 +31,18 @@ interface Visit extends Examination {
   tenant: string;
 }
 
-/** A cursor keeps both memory and each statement's time small. The query's $1 is the tenant. */
+/** Returns how many rows it visited. The query's $1 is the tenant. */
 async function scan<Row>(
   { sql, tenant }: Visit,
   query: string,
   visit: (row: Row) => void,
   size = PAGE_SIZE,
 ): Promise<number> {
-  await sql(`declare scan no scroll cursor for ${query}`, [tenant]);
   let count = 0;
-  for (let rows: Row[]; (rows = await sql<Row>(`fetch ${size} from scan`)).length > 0; count += rows.length)
+  for await (const rows of pagesOf<Row>(sql, query, [tenant], size)) {
     for (const row of rows) visit(row);
-  await sql('close scan');
+    count += rows.length;
+  }
   return count;
 }
 
@@ -133,7 +133,9 @@ async function checkPayloads(visit: Visit): Promise<void> {
     try {
       void vault.open(payload).value;
     } catch {
-      report(`The payload ${payload.id} does not open: it is damaged, or BURSAR_SECRET is not its key.`);
+      report(
+        `The payload ${payload.id} does not open: it is damaged, or neither BURSAR_SECRET nor BURSAR_OLD_SECRET is its key.`,
+      );
     }
   };
   counts.payloads += await scan(visit, 'select * from bursar.payloads where tenant_id = $1', open, PAYLOAD_PAGE_SIZE);

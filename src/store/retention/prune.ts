@@ -17,7 +17,7 @@ import {
   idsOf,
 } from './history.ts';
 import { REMOVALS, type Removal } from './removals.ts';
-import { type Store, inTransaction, select, underTenantLock } from './tenant-lock.ts';
+import { type Store, inBatch, select, underTenantLock } from './tenant-lock.ts';
 
 const EVENTS_PER_BATCH = 10_000;
 
@@ -146,9 +146,7 @@ class Pruning {
     for (let start = 0; start < ids.length; start += BATCH_SIZE) {
       const batch = ids.slice(start, start + BATCH_SIZE);
       // First without the lock, so that what must stay costs the tenant nothing, however often it is looked at.
-      const chosen = removal.still
-        ? await inTransaction(this.#store, (sql) => this.#confirm(sql, removal, batch))
-        : batch;
+      const chosen = removal.still ? await inBatch(this.#store, (sql) => this.#confirm(sql, removal, batch)) : batch;
       if (chosen.length === 0) continue;
       for (const id of await this.#change((sql) => this.#removeBatch(sql, removal, chosen))) gone.add(id);
     }
@@ -157,7 +155,7 @@ class Pruning {
 
   /** The first batch announces the pruning, so that one which is interrupted has left an event too. */
   #change<Result>(work: (sql: Sql) => Promise<Result>): Promise<Result> {
-    if (this.#isDryRun) return inTransaction(this.#store, work);
+    if (this.#isDryRun) return inBatch(this.#store, work);
     return underTenantLock(this.#store, this.#tenantId, async (sql, emit) => {
       if (!this.#isAnnounced) await emit('history.pruning', { before: toTimestamp(this.#cutoffMs) });
       this.#isAnnounced = true;

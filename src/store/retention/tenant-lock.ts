@@ -5,7 +5,7 @@ import type { Sql } from '../../api/definitions.ts';
 import type { JsonObject } from '../../api/values.ts';
 import { type ChainHead, appendEvent } from '../../core/events.ts';
 import { toTimestamp } from '../../core/time.ts';
-import { sqlOn } from '../database.ts';
+import { inTransaction, sqlOn } from '../database.ts';
 import { DATABASE_NOW_MS } from '../load.ts';
 import type { Storage } from '../transaction.ts';
 
@@ -15,35 +15,29 @@ export type Store = Pick<Storage, 'database' | 'clock'>;
 export type Emit = (type: string, data: JsonObject) => Promise<void>;
 
 // Without scans, a batch costs the same however the planner guesses a table's size.
-const SETTINGS = `
-  set local enable_seqscan = off; set local jit = off; set local idle_in_transaction_session_timeout = '10s'`;
+const SETTINGS = 'set local enable_seqscan = off; set local jit = off';
 
-export async function nowMsOf({ clock }: Store, sql: Sql): Promise<number> {
+async function nowMsOf({ clock }: Store, sql: Sql): Promise<number> {
   return clock?.() ?? ((await sql<{ ms: number }>(`select ${DATABASE_NOW_MS} as ms`))[0]?.ms as number);
 }
 
 export const currentMs = (store: Store): Promise<number> => nowMsOf(store, sqlOn(store.database));
 
-export async function inTransaction<Result>({ database }: Store, work: (sql: Sql) => Promise<Result>): Promise<Result> {
+export async function inBatch<Result>({ database }: Store, work: (sql: Sql) => Promise<Result>): Promise<Result> {
   // The embedded database never waits for anything, so batch after batch would starve this process's callers.
   await setImmediate();
-  return database.connect(async (sql) => {
-    await sql(`begin isolation level read committed; ${SETTINGS}`);
-    const result = await work(sql);
-    await sql('commit');
-    return result;
-  });
+  return inTransaction(database, (sql) => sql(SETTINGS).then(() => work(sql)));
 }
 
 export const select = <Row>(store: Store, statement: string, values: unknown[]): Promise<Row[]> =>
-  inTransaction(store, (sql) => sql<Row>(statement, values));
+  inBatch(store, (sql) => sql<Row>(statement, values));
 
 export const underTenantLock = <Result>(
   store: Store,
   tenantId: string,
   work: (sql: Sql, emit: Emit) => Promise<Result>,
 ): Promise<Result> =>
-  inTransaction(store, async (sql) => {
+  inBatch(store, async (sql) => {
     let [head] = (await sql<ChainHead>(
       'update bursar.tenants set revision = $2 where tenant_id = $1 returning event_seq as seq, event_hash as hash',
       [tenantId, randomUUID()],
