@@ -9,8 +9,8 @@ export async function exportOf(bursar, filter) {
 
 export const eventsIn = (text) => text.split('\n').flatMap((line) => (line ? [JSON.parse(line)] : []));
 
-export function verdictOn(events, checkpoints = [], tenant = undefined) {
-  const check = new ChainCheck(tenant, checkpoints, 'export');
+export function verdictOn(events, checkpoints, tenant) {
+  const check = new ChainCheck(tenant, checkpoints ?? [], 'export');
   for (const [index, event] of events.entries()) check.add(event, index + 1);
   return check.finish();
 }

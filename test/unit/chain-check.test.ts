@@ -75,7 +75,9 @@ describe.each([
 
   test('no other selection or order of its events verifies', () => {
     const others = fc.shuffledSubarray(log).filter((events) => JSON.stringify(events) !== JSON.stringify(log));
-    const check = (events) => void expect(flawOf(events)).toBeDefined();
+    const check = (events) => {
+      expect(flawOf(events)).toBeDefined();
+    };
     fc.assert(fc.property(fc.oneof(others, fc.subarray(log, { maxLength: log.length - 1 })), check), { seed: 8 });
   });
 });

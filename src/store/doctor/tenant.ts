@@ -129,11 +129,11 @@ const MISSING_PAYLOADS = `
 async function checkPayloads(visit: Visit): Promise<void> {
   const { tenant, vault, counts } = visit;
   const report = (detail: string): void => visit.report({ check: 'payloads', tenant, detail });
-  const open = (payload: SealedPayload): void => {
+  const open = (payload: SealedPayload): unknown => {
     try {
-      void vault.open(payload).value;
+      return vault.open(payload).value;
     } catch {
-      report(
+      return report(
         `The payload ${payload.id} does not open: it is damaged, or neither BURSAR_SECRET nor BURSAR_OLD_SECRET is its key.`,
       );
     }
