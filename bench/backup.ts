@@ -25,7 +25,11 @@ const { admin, internals } = runtime;
 async function addTenant(tenant) {
   await admin.createTenant({ id: tenant });
   const limits = { tool_calls: null, active_seconds: null };
-  await admin.putPolicy({ tenant, limits, tools: { lookup: { decision: 'allow', schema: { type: 'object', properties: { text: {} } } } } });
+  await admin.putPolicy({
+    tenant,
+    limits,
+    tools: { lookup: { decision: 'allow', schema: { type: 'object', properties: { text: {} } } } },
+  });
   const backend = runtime.as((await admin.createKey({ tenant, kind: 'service' })).token);
   const { id: run_id } = await backend.startRun({ agent: 'bench' });
   return async () => {
@@ -45,7 +49,8 @@ const [size] = await internals.sql(`
     (select count(*) from bursar.agent_events) as events, (select count(*) from bursar.payloads) as payloads`);
 console.log(size);
 
-const REPORT_MEMORY = 'data:text/javascript,process.on("exit", () => console.log("peak", process.resourceUsage().maxRSS))';
+const REPORT_MEMORY =
+  'data:text/javascript,process.on("exit", () => console.log("peak", process.resourceUsage().maxRSS))';
 
 async function time(program, args, variables) {
   const beganMs = Date.now();
@@ -55,7 +60,8 @@ async function time(program, args, variables) {
   return { seconds: (Date.now() - beganMs) / 1000, 'peak MB': peakKb ? Math.round(peakKb / 1024) : '-' };
 }
 
-const bursar = (args, variables) => time(process.execPath, ['--import', REPORT_MEMORY, 'dist/cli/main.js', ...args], variables);
+const bursar = (args, variables) =>
+  time(process.execPath, ['--import', REPORT_MEMORY, 'dist/cli/main.js', ...args], variables);
 const postgres = (program, ...args) => time(path.join(findPostgres(), program), args);
 
 async function emptyDatabase(name) {

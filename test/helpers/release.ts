@@ -24,7 +24,9 @@ export async function readTenant(service) {
   return {
     runs: pick(runs, 'id agent status output reserved_usd settled_usd'),
     actions: pick(await service.listActions(all), 'id tool state hash arguments summary result'),
-    reservations: pick(await service.listReservations(all), 'id state usd').map((hold) => Object.values(hold).join(' ')),
+    reservations: pick(await service.listReservations(all), 'id state usd').map((hold) =>
+      Object.values(hold).join(' '),
+    ),
     budgets: pick(await service.listBudgets(), 'name limit settled reserved'),
     lastEvent: pick(await service.listEvents({ order: 'desc', limit: 1 }), 'seq hash')[0],
   };

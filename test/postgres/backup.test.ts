@@ -8,7 +8,7 @@ import { z } from 'zod';
 import { defineTool } from '../../src/index.ts';
 import { afterRestore, backUp, moveToPostgres, restore } from '../../src/runtime/safekeeping.ts';
 import { HOUR, startBursar } from '../helpers/bursar.ts';
-import { newDatabase, scratchFolder, suite } from '../helpers/databases.ts';
+import { newDatabase, scratchFolder, suite, unique } from '../helpers/databases.ts';
 import { command, contentsOf, emptied, keysOn, newEmbedded, query, start } from '../helpers/keeping.ts';
 import { findPostgres, startPostgres } from '../helpers/programs.ts';
 import { POLICY, REFUND, SECRET, key, refusal } from '../helpers/tenants.ts';
@@ -200,10 +200,14 @@ suite('a restore', () => {
     expect(await work.tenant.run(work.run)).toMatchObject({ status: 'running' });
   });
 
-  test('has no backup to start from where there was no database', async () => {
+  test('has no backup to start from where there was no database, or no folder for it', async () => {
     const [target, dataDir] = [newFile(), path.join(scratchFolder(), 'mistyped')];
     await expect(saved({ dataDir }, target)).rejects.toThrow('There is no embedded database');
     await expect(saved(await newDatabase(), target)).rejects.toThrow('holds no Bursar data');
+    expect(await command(['backup', path.join(dataDir, 'file')], source.database)).toEqual({
+      code: 1,
+      output: expect.stringMatching(/^bursar: .* could not be written: ENOENT[^\n]*\n$/),
+    });
     expect([target, dataDir].filter((name) => fs.existsSync(name))).toEqual([]);
   });
 
@@ -250,9 +254,16 @@ const SHOP = `
   create materialized view "Shop".total as select count(*) from "Shop".orders`;
 const shopAt = (...later) => ({ schemas: [{ name: 'Shop', migrations: [SHOP, ...later] }] });
 
+async function ownedDatabase() {
+  const [database, user] = [await newDatabase(), unique('owner')];
+  const name = new URL(database.databaseUrl).pathname.slice(1);
+  await query(database, `create role ${user} login createrole; alter database ${name} owner to ${user}`);
+  return { databaseUrl: database.databaseUrl.replace('postgres@', `${user}@`) };
+}
+
 suite('a backup', () => {
-  test("brings back a config's tables exactly, and migrates them on", async () => {
-    const source = await start({ config: shopAt() });
+  test("brings back a config's tables exactly, and migrates them on, with no superuser", async () => {
+    const source = await start({ database: await ownedDatabase(), config: shopAt() });
     await source.sql(String.raw`
       insert into "Shop".orders (size, "odd, ""name""", raw, bytes, ratio, at, tags) values
         ('m', E'a\n"b" \\ é😀', '{"b": 1.10, "a": "\u0000"}', '\x00ff', 0.1::float8 + 0.2, '2027-01-02 03:04:05.678901+02', '{a,NULL,"b c"}'),
@@ -260,7 +271,7 @@ suite('a backup', () => {
       insert into "Shop".orders (size) select 's' from generate_series(1, 2500);
       update "Shop".orders set parent = 2503 where id = 1;
       insert into "Shop".a_lines (order_id, note) values (2, 'stamped once')`);
-    const [file, database] = [await saved(source.database), await newDatabase()];
+    const [file, database] = [await saved(source.database), await ownedDatabase()];
     const older = { schemas: [{ name: 'Shop', migrations: [] }] };
     await expect(restore({ ...database, secret }, file)).rejects.toThrow('"Shop", which this config lacks');
     await expect(restore({ ...database, secret, config: older }, file)).rejects.toThrow('knows only 0');

@@ -71,6 +71,26 @@ suite('changing the payload key', () => {
     await expect(startBursar({ database })).rejects.toThrow('BURSAR_SECRET is not the one');
   });
 
+  test('waits for a batch that was sealed before it began', async () => {
+    const bursar = await start();
+    const { databaseUrl } = bursar.database;
+    const tenant = await bursar.tenant();
+    const waiting = async () =>
+      (await bursar.sql(`select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'`))
+        .length;
+    await withPostgres(databaseUrl, async (client) => {
+      await client.query('begin; lock table bursar.agent_runs in share mode');
+      // Its answer holds a token, and so is kept as a payload.
+      const starting = tenant.startRun(key());
+      await expect.poll(waiting).toBe(1);
+      const changing = changeKey({ databaseUrl, ...BOTH });
+      await Promise.race([changing, expect.poll(waiting).toBe(2)]);
+      await client.query('commit');
+      await starting;
+      expect(await changing).toMatchObject({ resealed: (await bursar.sql('select from bursar.payloads')).length });
+    });
+  });
+
   test('can be killed halfway, needs both secrets until it is run again, and keeps a webhook secret', async () => {
     const bursar = await start(BOTH);
     const { database } = bursar;

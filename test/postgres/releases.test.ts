@@ -39,12 +39,18 @@ suite.each(versions)('the database of release %s', (version) => {
 
     const { keys, reads } = tenants.acme;
     const [service, approver] = [bursar.as(keys.service), bursar.as(keys.approver)];
-    const refund = reads.actions.find((action) => action.state === 'pending' && action.arguments.payment_id === 'pay_1001');
+    const refund = reads.actions.find(
+      (action) => action.state === 'pending' && action.arguments.payment_id === 'pay_1001',
+    );
     const decided = await approver.decide({ action_id: refund.id, hash: refund.hash, decision: 'approve' });
     await bursar.drain();
-    expect(await refundsOf(bursar.sql, { id: 'acme' })).toEqual([{ payment_id: 'pay_1001', amount_minor: 4900, requests: 1 }]);
+    expect(await refundsOf(bursar.sql, { id: 'acme' })).toEqual([
+      { payment_id: 'pay_1001', amount_minor: 4900, requests: 1 },
+    ]);
     // Only an agent that has woken from its saved state ends its handoff and gets as far as the reply.
     expect(await service.getRun({ run_id: decided.run_id })).toMatchObject({ status: 'succeeded' });
-    expect((await service.listActions({ state: 'pending' })).items).toContainEqual(expect.objectContaining({ tool: 'send_reply' }));
+    expect((await service.listActions({ state: 'pending' })).items).toContainEqual(
+      expect.objectContaining({ tool: 'send_reply' }),
+    );
   });
 });

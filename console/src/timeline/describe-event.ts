@@ -46,6 +46,7 @@ function titleOf({ type, actor, data }: Event): string {
   const call = data.model === undefined ? 'Cost' : 'Model call';
   const role = textOf(data.role);
   const titles: Record<string, string> = {
+    'database.restored': 'The database was restored from a backup',
     'run.hosted': 'Agent began work',
     'run.suspended': 'Run suspended while it waits for an action',
     'run.lease_lapsed': 'Its worker was lost',

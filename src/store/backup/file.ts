@@ -14,7 +14,7 @@ const textOf = (lines: string[]): string => (lines.length > 0 ? `${lines.join('\
 /** Errors reach whoever reads the last stream. */
 const ignore = (): void => {};
 
-export function encodeBackup({ header, lines }: Dump): AsyncIterable<Buffer> {
+export async function* encodeBackup({ header, lines }: Dump): AsyncGenerator<Buffer> {
   async function* texts(): AsyncGenerator<string> {
     const first = textOf([JSON.stringify(header)]);
     const hash = createHash('sha256').update(first);
@@ -26,7 +26,7 @@ export function encodeBackup({ header, lines }: Dump): AsyncIterable<Buffer> {
     }
     yield textOf([JSON.stringify({ sha256: hash.digest('hex') })]);
   }
-  return pipeline(texts, createGzip({ level: constants.Z_BEST_SPEED, chunkSize: CHUNK_BYTES }), ignore);
+  yield* pipeline(texts, createGzip({ level: constants.Z_BEST_SPEED, chunkSize: CHUNK_BYTES }), ignore);
 }
 
 const notABackup = (file: string): Error => new Error(`${file} was not made by \`bursar backup\`.`);
