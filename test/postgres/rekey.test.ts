@@ -84,7 +84,7 @@ suite('changing the payload key', () => {
       const starting = tenant.startRun(key());
       await expect.poll(waiting).toBe(1);
       const changing = changeKey({ databaseUrl, ...BOTH });
-      await Promise.race([changing, expect.poll(waiting).toBe(2)]);
+      await expect.poll(waiting).toBe(2);
       await client.query('commit');
       await starting;
       expect(await changing).toMatchObject({ resealed: (await bursar.sql('select from bursar.payloads')).length });
