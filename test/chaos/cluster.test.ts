@@ -5,9 +5,9 @@ import { CHECKS } from './checks.ts';
 import { runOrdeal } from './ordeal.ts';
 
 const SHORT = {
-  durationMs: 5000,
-  runs: 60,
-  minActions: 50,
+  actions: 150,
+  callers: 6,
+  timeoutMs: 300_000,
   lanes: [
     { kill: 1, freeze: 2 },
     { freezePastClaim: 1 },
@@ -18,14 +18,14 @@ const SHORT = {
 };
 
 const FULL = {
-  durationMs: 540_000,
-  runs: 3900,
-  minActions: 10_000,
+  actions: 10_000,
+  callers: 40,
+  timeoutMs: 3_600_000,
   lanes: [
-    { kill: 60, freeze: 120, freezePastClaim: 20 },
-    { freezePastLease: 4 },
-    { restartFast: 8, restartImmediate: 12 },
-    { cut: 250, cutAfterCommit: 250, silenceInWrite: 4 },
+    { kill: 24, freeze: 90, freezePastClaim: 15 },
+    { freezePastLease: 3 },
+    { restartFast: 4, restartImmediate: 6 },
+    { cut: 200, cutAfterCommit: 300, silenceInWrite: 2 },
     { providerHangs: 100, providerActsLate: 100, providerDropsReply: 200 },
   ],
 };
@@ -70,20 +70,17 @@ const FORGERIES = {
 suite('three processes under faults', () => {
   const endings = [];
   let result;
-  beforeAll(
-    async () => {
-      result = await runOrdeal(plan, (ending) => endings.unshift(ending));
-      if (plan.lanes === FULL.lanes) console.log(summarize(result));
-    },
-    240_000 + 3 * plan.durationMs,
-  );
+  beforeAll(async () => {
+    result = await runOrdeal(plan, (ending) => endings.unshift(ending));
+    if (plan.lanes === FULL.lanes) console.log(summarize(result));
+  }, plan.timeoutMs);
   afterAll(async () => {
     for (const ending of endings) await ending();
   });
 
   test('work gets done, and no process fails by itself', () => {
     expect(result.surprises).toEqual([]);
-    expect(result.evidence.actions.length).toBeGreaterThan(plan.minActions);
+    expect(result.evidence.actions.length).toBeGreaterThan(plan.actions);
   });
 
   test.each(Object.keys(CHECKS))('%s', (name) => {

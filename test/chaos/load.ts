@@ -23,7 +23,7 @@ const policyWith = (approval_seconds) => ({
   tools: Object.fromEntries(
     TOOLS.map(({ name, runsIn, decision, idempotent }) => [
       name,
-      { decision, role: 'finance', usd: '0.01', ...(runsIn === 'backend' && { idempotent, ...BACKEND_FIELDS }) },
+      { decision, role: 'finance', usd: '0.005', ...(runsIn === 'backend' && { idempotent, ...BACKEND_FIELDS }) },
     ]),
   ),
 });
@@ -36,6 +36,8 @@ const unlessRefused = (call) =>
 
 export class Load {
   tenants = [];
+  /** How many actions the callers have been told of. Hosted agents propose more. */
+  proposed = 0;
   /** In the words of `factsOf` in checks.ts. */
   acknowledged = new Set();
   /** By `ref`: the call as its caller meant it. */
@@ -74,7 +76,7 @@ export class Load {
     const tenant = this.tenants[number % this.tenants.length];
     const isHosted = chance.oneIn(4);
     const tools = TOOLS.filter(({ runsIn }) => !isHosted || runsIn === 'bursar');
-    const calls = Array.from({ length: isHosted ? 2 : 4 }, (_, index) => {
+    const calls = Array.from({ length: isHosted ? 2 : 8 }, (_, index) => {
       const ref = `${isHosted ? 'clerk' : 'caller'}-${number}-${index}`;
       const args = { ref, amount: chance.between(1, 5000), verdict: chance.pick(VERDICTS) };
       return this.intended.set(ref, { tool: chance.pick(tools), args }).get(ref);
@@ -108,6 +110,7 @@ export class Load {
     const proposing = tenant.propose(run, {}, { tool: tool.name, arguments: args, claim: chance.oneIn(2) });
     let action = await this.#noted(proposing, ({ id, hash }) => `${id} ${hash}`);
     if (!action) return;
+    this.proposed += 1;
     if (action.state === 'pending') await this.#decide(tenant, action);
     if (action.provider_key) return this.#execute(tenant, tool, action, action, chance);
     if (tool.runsIn === 'backend') {
@@ -115,8 +118,8 @@ export class Load {
       const claimants = Array.from({ length: chance.oneIn(5) ? 2 : 1 });
       return Promise.all(claimants.map(() => this.#claim(tenant, tool, action, chance)));
     }
-    for (let looks = 0; looks < 3 && action.waiting; looks++)
-      action = await sleep(300).then(() => tenant.action(action));
+    for (let looks = 0; looks < 2 && action.waiting; looks++)
+      action = await sleep(600).then(() => tenant.action(action));
   }
 
   async #claim(tenant, tool, action, chance) {

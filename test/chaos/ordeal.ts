@@ -12,7 +12,6 @@ import { startProvider } from './provider.ts';
 import { startProxy } from './proxy.ts';
 import { startWorkers } from './workers.ts';
 
-const CALLERS = 24;
 /** Short of the day after which a waiting run expires, which would end even one that is stuck. */
 const MAX_SKIP_MS = 20 * 3_600_000;
 const MAX_SKIPS = 100;
@@ -63,44 +62,32 @@ function faultsOn({ workers, postgres, proxy, provider }) {
   };
 }
 
-/** A lane's faults come one at a time, spread over the run. Lanes overlap. */
-async function runLane(deck, chance, faults, { durationMs, tally }) {
-  const startMs = Date.now();
-  for (const [index, name] of deck.entries()) {
-    const slotMs = durationMs / deck.length;
-    await sleep(
-      Math.max(chance.between(0, 100), startMs + index * slotMs + chance.between(0, slotMs / 2) - Date.now()),
-    );
-    await faults[name](chance);
-    tally[name] = (tally[name] ?? 0) + 1;
-  }
-}
-
 async function repeat(isDone, pauseMs, work) {
   for (let count = 0; !isDone(); count++) await Promise.all([work(count), sleep(pauseMs)]);
 }
 
-async function strikeUnderLoad(parts, load, { seed, lanes, durationMs, runs }) {
+/** A lane's faults come one at a time, spread over the actions, so a slow machine gets the same mix. Lanes overlap. */
+async function strikeUnderLoad(parts, load, { seed, lanes, actions, callers }) {
   const tally = {};
   const faults = faultsOn(parts);
   let [runCount, lanesLeft] = [0, lanes.length];
-  const isDone = () => lanesLeft === 0 && runCount >= runs;
+  async function runLane(counts, lane) {
+    const chance = chanceOf(seed, 'lane', lane);
+    const deck = chance.deck(counts);
+    const gap = (0.9 * actions) / deck.length;
+    for (const [index, name] of deck.entries()) {
+      const turn = index * gap + chance.between(0, gap);
+      await until(() => load.proposed >= turn);
+      await faults[name](chance);
+      tally[name] = (tally[name] ?? 0) + 1;
+    }
+    lanesLeft -= 1;
+  }
+  const isDone = () => lanesLeft === 0 && load.proposed > actions;
   await Promise.all([
-    ...lanes.map(async (counts, index) => {
-      const chance = chanceOf(seed, 'lane', index);
-      await runLane(chance.deck(counts), chance, faults, { durationMs, tally });
-      lanesLeft -= 1;
-    }),
-    ...Array.from({ length: CALLERS }, async (_, index) => {
-      const [startMs, gapMs] = [Date.now(), durationMs / runs];
-      await sleep(index * gapMs);
-      // A caller that an outage has held up hurries to catch up.
-      for (let turn = 1; !isDone(); turn++) {
-        await load.run(runCount++);
-        await until(() => isDone() || Date.now() >= startMs + (index + turn * CALLERS) * gapMs);
-      }
-    }),
-    ...load.tenants.map((tenant) => repeat(isDone, 500, () => load.decideForAgents(tenant))),
+    ...lanes.map(runLane),
+    ...Array.from({ length: callers }, () => repeat(isDone, 0, () => load.run(runCount++))),
+    ...load.tenants.map((tenant) => repeat(isDone, 1000, () => load.decideForAgents(tenant))),
     ...load.tenants.map((tenant) => repeat(isDone, 700, (shift) => load.changeShift(tenant, shift))),
   ]);
   return tally;

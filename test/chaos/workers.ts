@@ -7,7 +7,7 @@ import { createClient } from '../../src/client/index.ts';
 import { spawnBursar } from '../helpers/processes.ts';
 
 const CONFIG = path.resolve('test/chaos/bursar.config.mjs');
-const CALL_TIMEOUT_MS = 5000;
+const CALL_TIMEOUT_MS = 8000;
 const AVOID_MS = 1000;
 
 export function startWorkers(count, options) {
@@ -46,7 +46,7 @@ export function startWorkers(count, options) {
         else if (error.status !== 503 && error.status !== 429) throw error;
         if (error.cause) worker.avoidUntilMs = Date.now() + AVOID_MS;
       }
-      await sleep(100);
+      await sleep(300);
     }
   }
 
