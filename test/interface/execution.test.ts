@@ -183,4 +183,43 @@ suite("tools in the caller's backend", () => {
     await tenant.report(second, 'failed');
     expect(await propose()).toMatchObject({ state: 'pending', previous_action_id: first.id });
   });
+
+  test('a second try that a late success has overtaken gets no further attempt', async () => {
+    for (const [outcome, state] of [
+      ['not_executed', 'canceled'],
+      ['unknown', 'unknown'],
+    ]) {
+      const { tenant, run, action } = await claimed({ idempotent: true });
+      await tenant.report(action, 'unknown');
+      await tenant.owner.resolveAction({ action_id: action.id, outcome: 'failed', reason: 'The bank has no record.' });
+      const again = await tenant.decide(await tenant.propose(run));
+      await tenant.claim(again);
+      await tenant.report(action, 'succeeded');
+      await tenant.report(again, outcome);
+      expect(await refusal(tenant.claim(again))).toMatchObject({ code: 'duplicate_action', action_id: action.id });
+      expect(await tenant.action(again)).toMatchObject({ state, attempt: 1 });
+    }
+  });
+
+  test('reversing a late success does not erase the one that was made in its place', async () => {
+    const { tenant, run, action } = await claimed();
+    await tenant.report(action, 'unknown');
+    await tenant.owner.resolveAction({ action_id: action.id, outcome: 'failed', reason: 'The bank has no record.' });
+    const again = await tenant.decide(await tenant.propose(run));
+    await tenant.claim(again);
+    await tenant.report(again, 'succeeded');
+    await tenant.report(action, 'succeeded');
+    await tenant.report(action, 'failed');
+    expect(await refusal(tenant.propose(run))).toMatchObject({ code: 'duplicate_action', action_id: again.id });
+    expect(await tenant.propose(await tenant.startRun())).toMatchObject({ previous_action_id: again.id });
+  });
+
+  test('an attempt that was not executed leaves no reported cost to the next', async () => {
+    const { tenant, run, action } = await claimed();
+    await tenant.report(action, 'unknown', { usd: '0' });
+    await tenant.report(action, 'not_executed');
+    await tenant.claim(action);
+    await tenant.report(action, 'succeeded', { attempt: 2 });
+    expect(await tenant.run(run)).toMatchObject({ settled_usd: '0.01', reserved_usd: '0' });
+  });
 });

@@ -17,7 +17,7 @@ import { covers } from './auto-approval.ts';
 import { standingApprovals } from './decision.ts';
 import { findCurrentAction, wrongState } from './lapse.ts';
 import { argumentsOf, proposalHash, providerKey } from './proposal.ts';
-import { checkNotRejected } from './repeats.ts';
+import { checkNotOvertaken, checkNotRejected } from './repeats.ts';
 import { type Tool, type ToolCode, admitTool, resolveTool } from './tools.ts';
 import { moveAction, saveAction } from './transitions.ts';
 
@@ -97,12 +97,22 @@ function recheck(
   // Sending it again is safe only if the provider will recognise the key.
   if (action.state === 'unknown' && !tool.idempotent) return wrongState(action);
   const refusal =
-    checkProposal(draft, action, tool, input) ?? checkApproval(draft, action, tool) ?? checkNotRejected(draft, action);
+    checkProposal(draft, action, tool, input) ??
+    checkApproval(draft, action, tool) ??
+    checkNotRejected(draft, action) ??
+    checkNotOvertaken(draft, action);
   return refusal ?? startAttempt(draft, run, action, tool);
 }
 
 /** Refusals that no later claim can overcome. */
-const FINAL_CODES = ['tool_changed', 'hash_mismatch', 'ineligible', 'approval_required', 'already_rejected'];
+const FINAL_CODES = [
+  'tool_changed',
+  'hash_mismatch',
+  'ineligible',
+  'approval_required',
+  'already_rejected',
+  'duplicate_action',
+];
 
 function noteRefusal(draft: Draft, action: ActionRecord, { problem }: Refusal): void {
   if (action.state !== 'approved' || problem.code === 'lease_lost') return;

@@ -10,7 +10,7 @@ import { type Refusable, invalid, isRefusal, refuse } from '../refusal.ts';
 import { isOpen } from '../run-clock.ts';
 import { becomeUnknown, holdInDoubt, wrongState } from './lapse.ts';
 import { actionView, findAction, putSecrets } from './proposal.ts';
-import { cancelRepeatOf, remember } from './repeats.ts';
+import { stopRepeatOf, remember } from './repeats.ts';
 import { canMove, emitAction, moveAction, saveAction } from './transitions.ts';
 
 /** `reason` is safe to show, and comes only from a tool's own code or from a person. */
@@ -58,7 +58,7 @@ function conclude(draft: Draft, found: ActionRecord, state: Ending, report: Part
   const change = { state, reason, reservation_ids: [], in_doubt };
   const concluded = moveAction(draft, action, change, { ...evidence, ...charge(draft, action, provider_request_id) });
   if (state === 'succeeded') {
-    if (found.state === 'failed') cancelRepeatOf(draft, concluded);
+    if (found.state === 'failed') stopRepeatOf(draft, concluded);
     remember(draft, concluded);
   }
   return concluded;
@@ -78,7 +78,7 @@ function takeBack(draft: Draft, action: ActionRecord, report: Report): Refusable
   const retried = moveAction(
     draft,
     action,
-    { state: 'approved', reason, reservation_ids },
+    { state: 'approved', reason, reservation_ids, reported_usd: null },
     { attempt: action.attempt },
   );
   if (isOpen(draft.get('runs', action.run_id))) return retried;
