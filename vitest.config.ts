@@ -22,7 +22,7 @@ export default defineConfig({
       project('library', INTERFACE, { door: 'library', database: 'embedded' }, false),
       project(
         'postgres',
-        [...INTERFACE, ...DOORS, 'test/postgres/**/*.test.ts'],
+        [...INTERFACE, ...DOORS, 'test/postgres/**/*.test.ts', 'test/simulation/*.test.ts'],
         {
           door: 'http',
           database: 'postgres',

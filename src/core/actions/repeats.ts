@@ -100,7 +100,7 @@ export function remember(draft: Draft, action: ActionRecord): void {
   else if (HOLDS_KEY.includes(action.state)) leave(draft, 'holder', action);
 }
 
-const overtakenMarkId = ({ id }: ActionRecord): string => `overtaken/${id}`;
+const overtakenMarkId = ({ id }: ActionRecord): string => `${id}/overtaken`;
 const succeededAfterAll = (id: string): string => `The earlier action ${id} succeeded after all.`;
 
 /** What was proposed because an action had failed must not run once that action turns out to have succeeded. */
