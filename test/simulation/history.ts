@@ -268,6 +268,7 @@ export function* history(seed, world) {
       () => withTool(pick([undefined, { decision: 'deny', auto_approve: undefined }])),
       () => withTool({ decision: 'approve', approvers: pick([1, 2]), auto_approve: undefined }),
       () => withTool(pick([{ role: 'support' }, { idempotent: false }])),
+      () => withTool({ auto_approve: entry.auto_approve?.map((rule) => ({ ...rule, when: { amount: { max: 0 } } })) }),
       () => withTool({ schema: SCHEMAS[1] }),
       () => withTool(pick([{ stage: entry?.stage === 'live' ? 'mock' : 'live' }, { live_for: ['nobody'] }])),
       () =>
@@ -326,6 +327,7 @@ export function* history(seed, world) {
     const repeat = tenant.history.at(-1) ?? action;
     for (let steps = pick([0, 1, 2, 3]); steps > 0; steps--) yield advance(repeat);
     yield report(action, 'succeeded');
+    if (repeat.state === 'executing') yield report(repeat, pick(['not_executed', 'unknown']));
     for (let steps = 2; steps > 0; steps--) yield advance(repeat);
   }
 
@@ -367,7 +369,17 @@ export function* history(seed, world) {
   function* loseClaim(action) {
     const step = claim(action);
     yield step;
+    if (odds(0.2)) {
+      yield report(action, pick(['not_executed', 'unknown']));
+      yield claim(action);
+    }
     yield* odds(0.5) ? undermine(action, () => again(step)) : [again(step)];
+  }
+
+  function* hang(action) {
+    yield claim(action);
+    yield report(action, 'unknown');
+    yield* pick([undermine, secondThoughts])(action);
   }
 
   function* rotateKey() {
@@ -424,6 +436,7 @@ export function* history(seed, world) {
     [2, many(() => actionIn('unknown', 'submitted'), secondThoughts)],
     [3, many(() => actionIn('approved'), loseClaim)],
     [2, many(() => actionIn('succeeded'), payAgain)],
+    [3, many(() => actionIn('approved'), hang)],
     [6, resend],
     [4, jump],
     [3, sweep],

@@ -1,0 +1,38 @@
+// What the short simulation must reach, so that it cannot pass by never getting anywhere.
+// A refusal counts only where it was the one objection to its command.
+const each = (prefix, names) => names.split(', ').map((name) => `${prefix} ${name}`);
+
+export const SITUATIONS = [
+  ...each('action pending >', 'approved, rejected, expired, canceled'),
+  ...each('action approved >', 'executing, expired, canceled'),
+  ...each('action executing >', 'succeeded, failed, submitted, unknown, approved'),
+  ...each('action unknown >', 'succeeded, failed, submitted, approved, executing'),
+  ...each('action', 'submitted > succeeded, submitted > failed, succeeded > failed, failed > succeeded'),
+  ...each('reservation reserved >', 'settled, released, unknown'),
+  ...each('reservation', 'unknown > settled, unknown > released, released > settled'),
+  ...each('root run', 'succeeded, failed, canceled, expired'),
+  ...each('child run', 'succeeded, failed, canceled, expired'),
+  ...each('reserve refused:', 'run limit, ancestor limit, budget, frozen tenant, frozen budget, ended run, no price'),
+  ...each('reserve refused:', 'no retries, reused key, dead credential, wrong caller, missing'),
+  ...each('propose refused:', 'denied tool, bad arguments, held key, done in this run, rejected call, no right'),
+  ...each('decide refused:', 'no role, initiator, editor, other hash, second approval, wrong state'),
+  ...each('claim refused:', 'wrong state, no right, rival claim, ended run, removed user, denied tool, ineligible'),
+  ...each('claim refused:', 'key not honoured, lapsed approval, other stage, changed stage, changed tool'),
+  ...each('claim refused:', 'altered arguments, no approval, too few approvals, revoked approver, rejected call'),
+  ...each('claim refused:', 'overtaken by a late success, no retries, frozen tenant, frozen budget, capped'),
+  ...each('claim refused:', 'run limit, budget'),
+  ...each('repeated claim refused:', 'old attempt, ended run'),
+  'reportOutcome refused: old attempt',
+  "release refused: an action's hold",
+  'repeat answered again',
+  'repeated claim answered again',
+  'editAction accepted',
+  'a call that exactly fills a limit',
+  'a bill above its estimate',
+  'a bill for an earlier window',
+  'a run at depth 3',
+  'an approval by two people',
+  'an automatic approval',
+  'a rule that has run out for the day',
+  'a call that has succeeded in another run',
+];
