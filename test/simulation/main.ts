@@ -7,7 +7,7 @@ import { fileURLToPath } from 'node:url';
 import { InvalidArgumentError, program } from 'commander';
 import { MUTANTS } from './mutants.ts';
 import { loadRules } from './rules.ts';
-import { HISTORY_LENGTH, kindOf, replay, simulate } from './simulate.ts';
+import { HISTORY_LENGTH, parseSteps, replay, simulate } from './simulate.ts';
 
 const JITI = fileURLToPath(new URL('../../node_modules/jiti/lib/jiti-cli.mjs', import.meta.url));
 const SLICE = 50 * HISTORY_LENGTH;
@@ -44,7 +44,8 @@ async function runHistories({ commands, firstSeed }) {
     worker.disconnect();
   }
   await Promise.all(Array.from({ length: Math.min(availableParallelism(), Math.ceil(commands / SLICE)) }, work));
-  for (const situation of [...seen.keys()].sort()) console.log(String(seen.get(situation)).padStart(9), situation);
+  for (const situation of [...seen.keys()].sort((a, b) => a.localeCompare(b)))
+    console.log(String(seen.get(situation)).padStart(9), situation);
   console.log(
     `${done} commands in ${process.uptime().toFixed(0)} s: ${seen.size} kinds of situation, and no promise broken.`,
   );
@@ -53,16 +54,17 @@ async function runHistories({ commands, firstSeed }) {
 async function runMutants(options) {
   for (const [name, edits] of Object.entries(MUTANTS)) {
     const { failure } = simulate(await loadRules(edits), options);
+    // A mutant that merely throws shows nothing about the model.
+    if (failure && !failure.error.broken) throw failure.error;
     console.log(
-      `${name}: ${failure ? `caught after ${failure.after}, seed ${failure.seed} (${kindOf(failure)})` : 'SURVIVED'}`,
+      `${name}: ${failure ? `caught after ${failure.after}, seed ${failure.seed} (${failure.error.broken})` : 'SURVIVED'}`,
     );
     if (!failure) process.exitCode = 1;
   }
 }
 
 async function runReplay(file) {
-  const lines = fs.readFileSync(file, 'utf8').split('\n');
-  const steps = lines.filter((line) => line.startsWith('{')).map((line) => JSON.parse(line));
+  const steps = parseSteps(fs.readFileSync(file, 'utf8'));
   if (steps.length === 0) program.error(`${file} has no steps.`);
   const failure = replay(await loadRules(), steps);
   if (failure) program.error(`Step ${failure.steps.at(-1).number}: ${failure.error.message}`);

@@ -28,7 +28,7 @@ export async function loadRules(edits = []) {
   const external = (id) => id !== 'rules' && !id.startsWith('.') && !path.isAbsolute(id);
   const bundle = await rolldown({ input: 'rules', platform: 'node', external, plugins: [plugin] });
   const { output } = await bundle.generate({ format: 'cjs', strict: true }).finally(() => bundle.close());
-  for (const [file, before] of unapplied) throw new Error(`${file} does not have exactly one "${before}".`);
+  if (unapplied.size > 0) throw new Error(`These do not match exactly once: ${JSON.stringify([...unapplied])}`);
   const exports = {};
   vm.compileFunction(output[0].code, ['exports', 'require'], { filename: 'rules' })(
     exports,

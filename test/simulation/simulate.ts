@@ -32,7 +32,7 @@ export function simulate(rules, { commands, firstSeed = 1, seen = new Map() }) {
   return { seen };
 }
 
-export const kindOf = ({ error }) => error.broken ?? error.message;
+const kindOf = ({ error }) => error.broken ?? error.message;
 
 /** Takes out every step that the failure does not need. */
 export function shrink(rules, failure) {
@@ -53,3 +53,6 @@ export const describeFailure = ({ seed, error, steps }) =>
     'Or save these lines, and use --replay <file>:',
     ...steps.map((step) => JSON.stringify(step)),
   ].join('\n');
+
+export const parseSteps = (printed) =>
+  printed.split('\n').flatMap((line) => (line.startsWith('{') ? JSON.parse(line) : []));

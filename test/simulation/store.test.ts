@@ -26,7 +26,7 @@ async function openStore() {
   const [database, log, vault] = [await openDatabase(await newDatabase()), createLogger('error'), new Vault(SECRET)];
   onTestFinished(() => database.close());
   await prepareDatabase(database, undefined, log, NO_JOBS);
-  const store = { sql: sqlOn(database), vault, nowMs: 0, jobs: [] };
+  const store = { database, sql: sqlOn(database), vault, nowMs: 0, jobs: [] };
   const sink = { insert: async () => {}, committed: (jobs) => store.jobs.push(...jobs) };
   const newWriter = () =>
     new Writer(new Transactor({ database, vault, platform: new PlatformCache(), clock: () => store.nowMs }, sink), log);
@@ -45,9 +45,14 @@ async function chanceOf({ sql }, step, answer, lastIds) {
   };
 }
 
-async function alter({ sql, vault }, payload) {
+/** A trigger refuses this to anyone but a superuser who turns triggers off. */
+async function alter({ database, vault }, payload) {
   const { tenant_id, id, sealed } = vault.seal(payload);
-  await sql('update bursar.payloads set sealed = $3 where tenant_id = $1 and id = $2', [tenant_id, id, sealed]);
+  await database.connect(async (sql) => {
+    await sql('begin; set local session_replication_role = replica');
+    await sql('update bursar.payloads set sealed = $3 where tenant_id = $1 and id = $2', [tenant_id, id, sealed]);
+    await sql('commit');
+  });
 }
 
 async function expectSameState({ sql, vault }, tenant, tables, events) {
@@ -57,7 +62,9 @@ async function expectSameState({ sql, vault }, tenant, tables, events) {
     );
   for (const [table, { name }] of Object.entries(TABLES)) {
     const stored = (await rowsOf(name, 'id')).map((row) => [row.id, table === 'payloads' ? vault.open(row) : row]);
-    expect(plain(Object.fromEntries(stored)), table).toEqual(plain(Object.fromEntries(tables.get(table) ?? [])));
+    expect(plain({ [table]: Object.fromEntries(stored) })).toEqual(
+      plain({ [table]: Object.fromEntries(tables.get(table) ?? []) }),
+    );
   }
   const logged = await rowsOf('agent_events', 'seq');
   expect(logged.map(({ type, actor, run_id, action_id, data }) => ({ type, actor, run_id, action_id, data }))).toEqual(
