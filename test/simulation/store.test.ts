@@ -4,8 +4,9 @@ import { findChainBreak } from '../../src/core/events.ts';
 import { isRefusal } from '../../src/core/refusal.ts';
 import { createLogger } from '../../src/runtime/log.ts';
 import { openDatabase, prepareDatabase } from '../../src/runtime/open.ts';
-import { sqlOn } from '../../src/store/database.ts';
+import { inTransaction, sqlOn } from '../../src/store/database.ts';
 import { NO_JOBS } from '../../src/store/job-queue.ts';
+import { checkKeys } from '../../src/store/payload-keys.ts';
 import { PlatformCache } from '../../src/store/platform-cache.ts';
 import { TABLES } from '../../src/store/tables.ts';
 import { Transactor } from '../../src/store/transaction.ts';
@@ -26,10 +27,14 @@ async function openStore() {
   const [database, log, vault] = [await openDatabase(await newDatabase()), createLogger('error'), new Vault(SECRET)];
   onTestFinished(() => database.close());
   await prepareDatabase(database, undefined, log, NO_JOBS);
+  await inTransaction(database, (sql) => checkKeys(sql, vault));
   const store = { database, sql: sqlOn(database), vault, nowMs: 0, jobs: [] };
   const sink = { insert: async () => {}, committed: (jobs) => store.jobs.push(...jobs) };
   const newWriter = () =>
-    new Writer(new Transactor({ database, vault, platform: new PlatformCache(), clock: () => store.nowMs }, sink), log);
+    new Writer(
+      new Transactor({ database, vault, platform: new PlatformCache(vault), clock: () => store.nowMs }, sink),
+      log,
+    );
   return Object.assign(store, { writers: [newWriter(), newWriter()] });
 }
 
@@ -47,11 +52,10 @@ async function chanceOf({ sql }, step, answer, lastIds) {
 
 /** A trigger refuses this to anyone but a superuser who turns triggers off. */
 async function alter({ database, vault }, payload) {
-  const { tenant_id, id, sealed } = vault.seal(payload);
-  await database.connect(async (sql) => {
-    await sql('begin; set local session_replication_role = replica');
+  const { tenant_id, id, sealed } = vault.seal(payload, vault.keyId);
+  await inTransaction(database, async (sql) => {
+    await sql('set local session_replication_role = replica');
     await sql('update bursar.payloads set sealed = $3 where tenant_id = $1 and id = $2', [tenant_id, id, sealed]);
-    await sql('commit');
   });
 }
 
