@@ -41,6 +41,7 @@ export const REMOVALS = {
       RECEIPTS,
       PAYLOADS,
       { table: 'agent_approvals', where: under('owner.key') },
+      { table: 'marks', where: under('owner.key') },
       marksOfAction(`'holder/' || business_key`),
       marksOfAction(`'rejected/' || root_run_id || '/' || call_hash`),
       marksOfAction(
