@@ -203,7 +203,7 @@ suite('the support agent, live on a stand-in for Stripe', () => {
   test('news of a refund whose details were deleted reaches a person, once', async () => {
     const { approve, action, change, eventsOf } = await open();
     await approve();
-    await pass(91 * 24 * HOUR);
+    await pass(25 * HOUR, 91 * 24 * HOUR);
     expect([await change('failed'), await change('failed')]).toEqual([204, 204]);
     expect(await action()).toMatchObject({ details_deleted: true, reason: expect.stringContaining('Check it there') });
     expect(await eventsOf('action.needs_attention')).toHaveLength(1);
