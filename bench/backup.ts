@@ -9,7 +9,7 @@ import { createBursar } from '../dist/index.js';
 import { findPostgres } from '../test/helpers/programs.ts';
 import { adminToken, newDatabase, secret } from './deployment.ts';
 
-const CALLS = Number(process.argv[2] ?? 50_000);
+const CALLS = Number(process.argv[2] ?? 20_000);
 const TENANTS = 10;
 const AT_ONCE = 200;
 

@@ -9,13 +9,20 @@ import { Vault } from '../../src/store/vault.ts';
 import { supportConfig } from '../../src/support/index.ts';
 import { newDatabase, suite } from '../helpers/databases.ts';
 import { onDatabase, start } from '../helpers/keeping.ts';
-import { RELEASES, readTenant } from '../helpers/release.ts';
+import { RELEASES, migrationDigests, readTenant } from '../helpers/release.ts';
 import { refundsOf } from '../helpers/support.ts';
 
 const versions = fs.readdirSync(RELEASES).flatMap((name) => /^(.+)\.backup$/.exec(name)?.[1] ?? []);
 
 suite.each(versions)('the database of release %s', (version) => {
-  const { secret, now, tenants } = JSON.parse(fs.readFileSync(`${RELEASES}/${version}.json`, 'utf8'));
+  const { secret, now, migrations, tenants } = JSON.parse(fs.readFileSync(`${RELEASES}/${version}.json`, 'utf8'));
+
+  test('was made by migrations that have not been edited since', () => {
+    const today = migrationDigests();
+    const edited = Object.keys(migrations).filter((name) => today[name] !== migrations[name]);
+    const advice = `A database of ${version} will never see these edits. Undo them and add a migration, or, if ${version} is not released yet, run: npm run fixture`;
+    expect(edited, advice).toEqual([]);
+  });
 
   test('migrates, reads whole, and resumes a waiting approval to one effect', async () => {
     const [database, config] = [await newDatabase(), supportConfig()];
