@@ -20,8 +20,8 @@ suite.each(versions)('the database of release %s', (version) => {
   test('was made by migrations that have not been edited since', () => {
     const today = migrationDigests();
     const edited = Object.keys(migrations).filter((name) => today[name] !== migrations[name]);
-    const advice = `A database of ${version} will never see these edits. Undo them and add a migration, or, if ${version} is not released yet, run: npm run fixture`;
-    expect(edited, advice).toEqual([]);
+    const advice = `Undo that and add a migration. If ${version} is not released yet, run: npm run fixture`;
+    expect(edited.map((name) => `The migration ${name} was edited. ${advice}`)).toEqual([]);
   });
 
   test('migrates, reads whole, and resumes a waiting approval to one effect', async () => {
