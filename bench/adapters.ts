@@ -56,8 +56,10 @@ async function timeMs(work) {
 }
 
 const deployment = await deploy();
+const runtime = await deployment.library();
+const inProcess = async (tenant) => runtime.as((await deployment.admin.createKey({ tenant, kind: 'service' })).token);
 const rows = {};
-for (const [door, connect] of Object.entries({ 'in-process': deployment.inProcess, remote: deployment.backendOf })) {
+for (const [door, connect] of Object.entries({ 'in-process': inProcess, remote: deployment.backendOf })) {
   await deployment.admin.createTenant({ id: door });
   const bursar = await connect(door);
   for (const [name, [plain, guard]] of Object.entries(ADAPTERS)) {

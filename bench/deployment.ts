@@ -75,10 +75,7 @@ export async function deploy(variables, serveFlags = []) {
     admin,
     backendOf,
     /** The library, on the same database. */
-    inProcess: async (tenant) => {
-      const runtime = await createBursar({ databaseUrl, adminToken, secret, worker: false });
-      return runtime.as((await admin.createKey({ tenant, kind: 'service' })).token);
-    },
+    library: () => createBursar({ databaseUrl, adminToken, secret, worker: false }),
     /** A new tenant, with a caller for each of its runs. A third budget is the run's own, or the agent's on Cycles. */
     async addTenant(tenant, runs, pair) {
       await admin.createTenant({ id: tenant });

@@ -153,12 +153,14 @@ export function schemaFlaw(schema: JsonObject): string | undefined {
   }
 }
 
-function describeError({ instancePath, params, message = 'is not valid' }: ErrorObject): FieldError {
+function describeError({ instancePath, schemaPath, params, message = 'is not valid' }: ErrorObject): FieldError {
   const path = ['arguments', ...instancePath.split('/').slice(1)];
   const { missingProperty, additionalProperty, unevaluatedProperty, allowedValue, allowedValues } = params;
   const unknown: string | undefined = additionalProperty ?? unevaluatedProperty;
   if (unknown !== undefined) return { field: fieldName([...path, unknown]), message: UNKNOWN_FIELD };
   if (missingProperty !== undefined) return { field: fieldName([...path, missingProperty]), message: REQUIRED_FIELD };
+  if (schemaPath.includes('/unevaluatedItems/'))
+    return { field: fieldName(path), message: 'has contents that the schema does not list' };
   const allowed: Json | undefined = allowedValue ?? allowedValues;
   return { field: fieldName(path), message: allowed === undefined ? message : `${message} ${JSON.stringify(allowed)}` };
 }

@@ -45,6 +45,23 @@ describe.skipIf(lacksChromium)('the console', () => {
     expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(PHONE.viewport.width);
   });
 
+  test("shows every row of a long list, and a long run's latest events first", async () => {
+    const { tenant, run, path } = await pendingRefund({
+      reason: Array.from({ length: 250 }, (_, row) => `row ${row}`),
+    });
+    await Promise.all(Array.from({ length: 200 }, () => tenant.reserve(run, { usd: '0.0001' })));
+    const page = await signIn(tenant, 'finance', path);
+    const rows = panel(page, 'Request').locator('dd .field');
+    await rows.last().scrollIntoViewIfNeeded();
+    expect([await rows.count(), await rows.last().textContent()]).toEqual([250, '#250row 249']);
+
+    await page.goto(`${bursar.url}/console/runs/${run.id}`);
+    const events = panel(page, 'Timeline').getByRole('listitem');
+    await expect.poll(() => events.count()).toBe(200);
+    await page.getByRole('button', { name: 'Show earlier events' }).click();
+    await expect.poll(() => events.count()).toBe(202);
+  });
+
   test('tells text from numbers, null and emptiness', async () => {
     const { tenant, path } = await pendingRefund({ reason: ['7', 7, 'null', null, '', [], {}] });
     const page = await signIn(tenant, 'finance', path);

@@ -9,6 +9,7 @@ import {
   useInfiniteQuery,
   useQuery,
 } from '@tanstack/react-query';
+import { type PageReader, collect } from '../../../src/client/pages.ts';
 import {
   type Action,
   type Event,
@@ -28,7 +29,6 @@ const LIST_POLL_MS = 3000;
 const DETAIL_POLL_MS = 750;
 const SLOW_POLL_MS = 15_000;
 const PAGE_SIZE = 50;
-const MAX_PAGE_SIZE = 1000;
 /** Each resource takes a call, and an action may name a hundred. */
 const MAX_RESOURCES_SEARCHED = 10;
 const IDENTITY_KEY = ['identity'];
@@ -55,17 +55,10 @@ export const queryClient: QueryClient = new QueryClient({
 
 export type PagedQuery<Item> = UseInfiniteQueryResult<InfiniteData<Page<Item>>>;
 
-type List<Item> = (paging: { cursor?: string; limit: number }) => Promise<Page<Item>>;
-
 export type ActionFilter = Omit<Request<'listActions'>, 'cursor' | 'limit'>;
 export type RunFilter = Pick<Request<'listRuns'>, 'status' | 'agent' | 'user'>;
 
-async function readAll<Item>(list: List<Item>, cursor?: string): Promise<Item[]> {
-  const { items, next_cursor } = await list({ cursor, limit: MAX_PAGE_SIZE });
-  return next_cursor === null ? items : [...items, ...(await readAll(list, next_cursor))];
-}
-
-function usePages<Item>(queryKey: unknown[], list: List<Item>): PagedQuery<Item> {
+function usePages<Item>(queryKey: unknown[], list: PageReader<Item>): PagedQuery<Item> {
   return useInfiniteQuery({
     queryKey,
     queryFn: ({ pageParam }) => list({ cursor: pageParam, limit: PAGE_SIZE }),
@@ -114,7 +107,7 @@ export const useRuns = (filter: RunFilter = {}): PagedQuery<Run> =>
 export const useDescendants = (root_id: string): UseQueryResult<Run[]> =>
   useQuery({
     queryKey: ['descendants', root_id],
-    queryFn: async () => (await readAll((paging) => bursar.listRuns({ root_id, ...paging }))).reverse(),
+    queryFn: async () => (await collect((paging) => bursar.listRuns({ root_id, ...paging }))).reverse(),
   });
 
 export const useAgents = (): UseQueryResult<Output<'listAgents'>> =>
@@ -142,15 +135,26 @@ export const useModels = ({ id, ended_at }: Run): UseQueryResult<string[]> =>
     refetchInterval: ended_at === null && SLOW_POLL_MS,
   });
 
-/** Events are append-only, so each poll asks only for those after the last one that it has. */
-export const useEvents = (run_id: string, action_id?: string): UseQueryResult<Event[]> =>
+/** The latest `count` events, and any since. They are append-only, so each poll asks only for new ones. */
+export const useEvents = (
+  run_id: string,
+  action_id: string | undefined,
+  count: number,
+): UseQueryResult<{ events: Event[]; hasEarlier: boolean }> =>
   useQuery({
-    queryKey: ['events', run_id, action_id],
+    queryKey: ['events', run_id, action_id, count],
+    placeholderData: (shown, query) =>
+      query?.queryKey[1] === run_id && query.queryKey[2] === action_id ? shown : undefined,
     async queryFn({ client, queryKey }) {
-      const known = client.getQueryData<Event[]>(queryKey) ?? [];
+      const known = client.getQueryData<{ events: Event[]; hasEarlier: boolean }>(queryKey);
       const filter = action_id === undefined ? { run_id } : { action_id };
-      const after = String(known.at(-1)?.seq ?? 0);
-      return [...known, ...(await readAll((paging) => bursar.listEvents({ ...filter, ...paging }), after))];
+      if (!known) {
+        const latest = await collect((paging) => bursar.listEvents({ ...filter, ...paging, order: 'desc' }), count + 1);
+        return { events: latest.slice(0, count).reverse(), hasEarlier: latest.length > count };
+      }
+      const after = String(known.events.at(-1)?.seq ?? 0);
+      const added = await collect((paging) => bursar.listEvents({ ...filter, ...paging }), Infinity, after);
+      return { ...known, events: [...known.events, ...added] };
     },
   });
 

@@ -1,5 +1,6 @@
+import { Button } from '@radix-ui/themes';
 import { Link } from '@tanstack/react-router';
-import type { ReactNode } from 'react';
+import { type ReactNode, useState } from 'react';
 import type { Event } from '../api/client.ts';
 import { useEvents } from '../api/queries.ts';
 import { formatClock, formatMoment } from '../format/time.ts';
@@ -8,6 +9,8 @@ import { Meta, Panel } from '../ui/layout.tsx';
 import { Loaded } from '../ui/loaded.tsx';
 import { SafeText } from '../ui/safe-text.tsx';
 import { describeEvent } from './describe-event.ts';
+
+const FIRST_EVENTS = 200;
 
 function EventTool({ event: { data, action_id } }: { event: Event }): ReactNode {
   if (typeof data.tool !== 'string') return null;
@@ -43,15 +46,23 @@ function Entry({ event, namesTool }: { event: Event; namesTool: boolean }): Reac
 /** A run's events, or only those of one of its actions. */
 export function Timeline({ runId, actionId }: { runId: string; actionId?: string }): ReactNode {
   const isWholeRun = actionId === undefined;
+  const [count, setCount] = useState(FIRST_EVENTS);
   return (
     <Panel title="Timeline" hint="From the event log, which holds no private content.">
-      <Loaded query={useEvents(runId, actionId)}>
-        {(events) => (
-          <ol className="timeline">
-            {events.map((event) => (
-              <Entry key={event.seq} event={event} namesTool={isWholeRun} />
-            ))}
-          </ol>
+      <Loaded query={useEvents(runId, actionId, count)}>
+        {({ events, hasEarlier }) => (
+          <>
+            {hasEarlier && (
+              <Button variant="soft" onClick={() => setCount(count * 4)}>
+                Show earlier events
+              </Button>
+            )}
+            <ol className="timeline">
+              {events.map((event) => (
+                <Entry key={event.seq} event={event} namesTool={isWholeRun} />
+              ))}
+            </ol>
+          </>
         )}
       </Loaded>
     </Panel>

@@ -1,7 +1,8 @@
 import type { ReactNode } from 'react';
 
-export function Fields({ children }: { children: ReactNode }): ReactNode {
-  return <dl className="fields">{children}</dl>;
+/** A stretch is part of a long list. The browser lays it out only when it is scrolled to, or searched. */
+export function Fields({ children, isStretch }: { children: ReactNode; isStretch?: boolean }): ReactNode {
+  return <dl className={isStretch ? 'fields stretch' : 'fields'}>{children}</dl>;
 }
 
 export function Field({ label, children }: { label: ReactNode; children: ReactNode }): ReactNode {

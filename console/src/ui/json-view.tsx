@@ -5,6 +5,7 @@ import { humanize } from '../../../src/format/text.ts';
 import { Field, Fields } from './fields.tsx';
 import { SafeText } from './safe-text.tsx';
 
+const FIELDS_PER_STRETCH = 100;
 const SNAKE_CASE = /^[a-z][a-z0-9]*(_[a-z0-9]+)*$/;
 
 function Quoted({ children }: { children: string }): ReactNode {
@@ -42,13 +43,15 @@ export function JsonView({ value }: { value: Json }): ReactNode {
   const isList = Array.isArray(value);
   const entries = Object.entries(value);
   if (entries.length === 0) return <Literal>{isList ? 'empty list' : 'no fields'}</Literal>;
-  return (
-    <Fields>
-      {entries.map(([name, child], index) => (
-        <Field key={name} label={isList ? `#${index + 1}` : <Key name={name} />}>
-          <JsonView value={child} />
-        </Field>
-      ))}
+  const fields = entries.map(([name, child], index) => (
+    <Field key={name} label={isList ? `#${index + 1}` : <Key name={name} />}>
+      <JsonView value={child} />
+    </Field>
+  ));
+  if (fields.length <= FIELDS_PER_STRETCH) return <Fields>{fields}</Fields>;
+  return Array.from({ length: Math.ceil(fields.length / FIELDS_PER_STRETCH) }, (_, index) => (
+    <Fields key={index} isStretch>
+      {fields.slice(index * FIELDS_PER_STRETCH, (index + 1) * FIELDS_PER_STRETCH)}
     </Fields>
-  );
+  ));
 }
