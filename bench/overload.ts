@@ -198,7 +198,9 @@ const isWanted = (name) => process.argv.slice(2).every((word) => name.includes(w
 const columns = {};
 for (const [name, settings] of Object.entries(CASES)) {
   if (!isWanted(name)) continue;
-  for (const [figure, value] of Object.entries(await overload(settings))) (columns[figure] ??= {})[name] = value;
+  const figures = await overload(settings);
+  console.error(name, JSON.stringify(figures));
+  for (const [figure, value] of Object.entries(figures)) (columns[figure] ??= {})[name] = value;
 }
 console.table(columns);
 if (isWanted('jobs')) console.table({ jobs: await jobBacklog() });

@@ -64,6 +64,7 @@ export class Writer {
   readonly #ready = { free: new Set<TenantQueue>(), waiting: new Set<TenantQueue>() };
   readonly #busy = { free: new Set<Promise<void>>(), waiting: new Set<Promise<void>>() };
   #unanswered = 0;
+  #sweptAtMs = 0;
   #isScheduled = false;
   #isClosed = false;
   #isRetryDue = false;
@@ -204,6 +205,20 @@ export class Writer {
       if (queue.underWay === 0 && queue.waiters.length === 0) this.#queues.delete(queue.tenantId);
       this.#offer(queue);
     }
+    if (Date.now() - this.#sweptAtMs >= SECOND_MS) this.#refuseOverdue();
+  }
+
+  /** Or a database that has stopped answering would keep a queue waiting for one timeout after another. */
+  #refuseOverdue(): void {
+    this.#sweptAtMs = Date.now();
+    for (const queue of this.#queues.values()) {
+      const { waiters, lane, underWay } = queue;
+      const firstInTime = waiters.findIndex((waiter) => !this.#answer(waiter));
+      this.#unanswered -= waiters.splice(0, firstInTime < 0 ? waiters.length : firstInTime).length;
+      if (waiters.length > 0) continue;
+      this.#ready[lane].delete(queue);
+      if (underWay === 0) this.#queues.delete(queue.tenantId);
+    }
   }
 
   #notePace(taken: Taken, elapsedMs: number): void {
@@ -228,7 +243,7 @@ export class Writer {
   #answer(waiter: Waiter): boolean {
     const { outcome } = waiter;
     if (!outcome && Date.now() - waiter.queuedAtMs < MAX_WAIT_MS) return false;
-    if (!outcome) waiter.resolve(unavailable('This tenant has been locked for too long.'));
+    if (!outcome) waiter.resolve(unavailable('This tenant has been locked or busy for too long.'));
     else if ('error' in outcome) waiter.reject(outcome.error);
     else waiter.resolve(outcome.result);
     return true;

@@ -87,6 +87,16 @@ describe('the writer', () => {
     expect(batches[0]).toBe('abcdq');
   });
 
+  test('refuses what has waited twenty seconds, when the batch before it ends', async () => {
+    const { batches, submit } = writerOf(50);
+    const calls = Promise.all(times(3 * MAX_BATCH, () => submit('a')));
+    await pass(MAX_BATCH * 50 + 5);
+    expect((await calls).slice(MAX_BATCH - 1, MAX_BATCH + 1)).toMatchObject(['done', { problem: { status: 503 } }]);
+    const next = submit('a');
+    await pass(100);
+    expect([await next, batches]).toEqual(['done', ['a', 'a']]);
+  });
+
   test.each([
     [0.1, 'done'],
     [2, { problem: { status: 503 } }],
