@@ -14,7 +14,9 @@ import { LACKS_KEY, MissingKey } from './vault.ts';
 export const MAX_QUEUED_PER_TENANT = 5000;
 export const MAX_BATCH = 512;
 /** A smaller batch's time is mostly its fixed cost. */
-const MIN_TIMED_SIZE = 128;
+const MIN_TIMED_SIZE = 32;
+/** Every tenant waits for the batches under way, so on a slow database they are made smaller. */
+const BATCH_TARGET_MS = 250;
 /** Below this, a batch's fixed cost is more than overlapping it gains. */
 const MIN_SPLIT_SIZE = 16;
 /** Transactions over any tenants that are free, and transactions that each wait for one tenant's lock. */
@@ -63,6 +65,7 @@ export class Writer {
   /** Queues whose next batch can start, longest waiting first. */
   readonly #ready = { free: new Set<TenantQueue>(), waiting: new Set<TenantQueue>() };
   readonly #busy = { free: new Set<Promise<void>>(), waiting: new Set<Promise<void>>() };
+  #batchSize = MAX_BATCH;
   #unanswered = 0;
   #sweptAtMs = 0;
   #isScheduled = false;
@@ -165,7 +168,7 @@ export class Writer {
 
   #take(lane: TenantQueue['lane']): Taken {
     const taken: Taken = new Map();
-    let room = MAX_BATCH;
+    let room = this.#batchSize;
     // Busy tenants share a batch, so that a quiet one does not wait for a batch of each.
     const share = lane === 'waiting' ? room : Math.max(MIN_SPLIT_SIZE, Math.floor(room / this.#ready.free.size));
     for (const queue of this.#ready[lane]) {
@@ -189,7 +192,7 @@ export class Writer {
       );
       for (const queue of taken.keys()) if (queue.waiters.length > 0) setImmediate(() => this.#offer(queue));
       await running;
-      this.#notePace(taken, performance.now() - startMs);
+      this.#notePace(taken, performance.now() - startMs, waitForLocks);
     } catch (error) {
       this.#blame([...taken.values()].flat(), error);
     }
@@ -221,8 +224,11 @@ export class Writer {
     }
   }
 
-  #notePace(taken: Taken, elapsedMs: number): void {
-    if ([...taken.values()].reduce((size, waiters) => size + waiters.length, 0) < MIN_TIMED_SIZE) return;
+  #notePace(taken: Taken, elapsedMs: number, waitedForLocks: boolean): void {
+    const size = [...taken.values()].reduce((sum, waiters) => sum + waiters.length, 0);
+    if (size < MIN_TIMED_SIZE) return;
+    const fitting = Math.floor((size * BATCH_TARGET_MS) / elapsedMs);
+    if (!waitedForLocks) this.#batchSize = Math.min(MAX_BATCH, Math.max(MIN_TIMED_SIZE, fitting));
     for (const [queue, waiters] of taken) queue.msPerCommand = elapsedMs / waiters.length;
   }
 

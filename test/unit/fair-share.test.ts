@@ -87,6 +87,17 @@ describe('the writer', () => {
     expect(batches[0]).toBe('abcdq');
   });
 
+  test('makes its batches smaller on a slow database, so that a quiet tenant is soon answered', async () => {
+    const { submit } = writerOf(2);
+    times(4 * MAX_BATCH, () => submit('a'));
+    await pass(MAX_BATCH * 2 + 5);
+    const answered = vi.fn();
+    for (const tenant of 'bc') times(MAX_BATCH, () => submit(tenant));
+    void submit('q').then(answered);
+    await pass(255);
+    expect(answered).toHaveBeenCalledWith('done');
+  });
+
   test('refuses what has waited twenty seconds, when the batch before it ends', async () => {
     const { batches, submit } = writerOf(50);
     const calls = Promise.all(times(3 * MAX_BATCH, () => submit('a')));
