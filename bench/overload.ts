@@ -142,7 +142,7 @@ async function overload({ call, beside = ({ quiet }) => reserve(quiet), clients 
   const sampling = setInterval(() => (peakMb = Math.max(peakMb, residentMb(server.pid))), 500);
   const [busy, quiet] = await Promise.all([
     offer(send, busyCall, Math.min(FACTOR * capacity, given.maxPerSecond ?? Infinity), SECONDS),
-    offer(sendQuiet, quietCall, QUIET_PER_SECOND, SECONDS),
+    offer(sendQuiet, quietCall, Math.min(QUIET_PER_SECOND, capacity / 10), SECONDS),
   ]);
   clearInterval(sampling);
   await sleep(1000);

@@ -91,11 +91,11 @@ describe('the writer', () => {
     const { submit } = writerOf(2);
     times(4 * MAX_BATCH, () => submit('a'));
     await pass(MAX_BATCH * 2 + 5);
-    const answered = vi.fn();
+    let answer;
     for (const tenant of 'bc') times(MAX_BATCH, () => submit(tenant));
-    void submit('q').then(answered);
+    void submit('q').then((result) => (answer = result));
     await pass(255);
-    expect(answered).toHaveBeenCalledWith('done');
+    expect(answer).toBe('done');
   });
 
   test('refuses what has waited twenty seconds, when the batch before it ends', async () => {
