@@ -1,7 +1,6 @@
-// Load that arrives on time whether or not earlier calls have been answered, and what a server's process uses.
-import { execFileSync } from 'node:child_process';
+// Load that arrives on time whether or not earlier calls have been answered, and what a server's process uses, on Linux.
 import fs from 'node:fs';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 
 /** Calls `send` with each call's due time, from which its latency counts. Ends when all are answered. */
 export async function arrive(perSecond, seconds, send) {
@@ -13,6 +12,8 @@ export async function arrive(perSecond, seconds, send) {
     else {
       const call = send(dueMs, sent++).finally(() => open.delete(call));
       open.add(call);
+      // A generator that has fallen behind must still read its answers.
+      if (sent % 50 === 0) await nextTurn();
     }
   }
   await Promise.all(open);
@@ -22,7 +23,8 @@ export const percentile = (values, share) => values.toSorted((a, b) => a - b)[Ma
 
 export const rounded = (value, digits = 0) => (value === undefined ? '-' : Number(value.toFixed(digits)));
 
-export const residentMb = (pid) => Number(execFileSync('ps', ['-o', 'rss=', '-p', String(pid)])) / 1024;
+export const residentMb = (pid) =>
+  Number(/VmRSS:\s+(\d+)/.exec(fs.readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
 
 /** Linux counts in hundredths of a second. */
 export function cpuMs(pid) {

@@ -1,4 +1,4 @@
-// npm run bench overload [words]: offers one tenant ten times what the server can do, beside a quiet tenant.
+// npm run bench overload [words]: offers one tenant ten times what the server can do, beside a quiet tenant. Needs Linux.
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
@@ -89,22 +89,22 @@ const withBadToken = (tenant) => ({ ...reserve(tenant), token: `bursar_service.b
 
 // No generator on the same machine can offer ten times the writer's full speed, so one case slows the database.
 const SLOW_DATABASE = `
-  create function slow() returns trigger language plpgsql as 'begin perform pg_sleep(0.001); return new; end';
+  create function slow() returns trigger language plpgsql as 'begin perform pg_sleep(0.01); return new; end';
   create trigger slow before insert on bursar.agent_usage for each row execute function slow()`;
 
 /** `beside` is the quiet caller's call, which is the other tenant's unless it says otherwise. */
 const CASES = {
   'writes, slow database': { call: reserve, sql: SLOW_DATABASE },
-  'writes, full speed': { call: reserve, maxPerSecond: 30_000 },
   reads: { call: readEvents, beside: ({ quiet }) => readRun(quiet) },
   '1 MB bodies': { call: upload, clients: 8 },
-  'rate limit': { call: reserve, capacity: 500, variables: { BURSAR_RATE_LIMIT: '500' } },
+  'rate limit': { call: reserve, capacity: 100, variables: { BURSAR_RATE_LIMIT: '100' } },
   'bad tokens': {
     call: withBadToken,
-    capacity: 500,
-    variables: { BURSAR_RATE_LIMIT: '500' },
+    capacity: 100,
+    variables: { BURSAR_RATE_LIMIT: '100' },
     beside: ({ busy }) => reserve(busy),
   },
+  'writes, full speed': { call: reserve, maxPerSecond: 30_000 },
 };
 
 async function offer(send, makeCall, perSecond, seconds) {
@@ -183,10 +183,8 @@ async function approve({ backend, approver }) {
 async function jobBacklog() {
   const { busy, quiet } = await start({ BURSAR_CONCURRENCY: '2' });
   const [waitsMs, backlog] = [[], []];
-  await Promise.all([
-    arrive(FACTOR * 10, 3, async () => backlog.push(await approve(busy))),
-    arrive(2, SECONDS, async () => waitsMs.push(await (await approve(quiet))())),
-  ]);
+  await arrive(FACTOR * 10, 2, async () => backlog.push(await approve(busy)));
+  await arrive(2, 5, async () => waitsMs.push(await (await approve(quiet))()));
   return {
     'quiet starts, median ms': median(waitsMs),
     'quiet starts, slowest ms': Math.max(...waitsMs),

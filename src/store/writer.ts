@@ -13,8 +13,7 @@ import { LACKS_KEY, MissingKey } from './vault.ts';
 
 export const MAX_QUEUED_PER_TENANT = 5000;
 export const MAX_BATCH = 512;
-/** A smaller batch's time is mostly its fixed cost. */
-const MIN_TIMED_SIZE = 32;
+const MIN_BATCH = 32;
 /** Every tenant waits for the batches under way, so on a slow database they are made smaller. */
 const BATCH_TARGET_MS = 250;
 /** Below this, a batch's fixed cost is more than overlapping it gains. */
@@ -226,9 +225,9 @@ export class Writer {
 
   #notePace(taken: Taken, elapsedMs: number, waitedForLocks: boolean): void {
     const size = [...taken.values()].reduce((sum, waiters) => sum + waiters.length, 0);
-    if (size < MIN_TIMED_SIZE) return;
+    if (size < MIN_SPLIT_SIZE) return;
     const fitting = Math.floor((size * BATCH_TARGET_MS) / elapsedMs);
-    if (!waitedForLocks) this.#batchSize = Math.min(MAX_BATCH, Math.max(MIN_TIMED_SIZE, fitting));
+    if (!waitedForLocks) this.#batchSize = Math.min(MAX_BATCH, Math.max(MIN_BATCH, fitting));
     for (const [queue, waiters] of taken) queue.msPerCommand = elapsedMs / waiters.length;
   }
 

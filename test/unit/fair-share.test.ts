@@ -98,6 +98,15 @@ describe('the writer', () => {
     expect(answer).toBe('done');
   });
 
+  test("learns a tenant's pace from the smallest share of a batch", async () => {
+    const { submit } = writerOf(10);
+    await Promise.all([...times(64, () => submit('a')), pass(700)]);
+    times(2 * MAX_BATCH, () => submit('a'));
+    void submit('q');
+    await pass(200);
+    expect(await submit('a')).toMatchObject({ problem: { status: 503 } });
+  });
+
   test('refuses what has waited twenty seconds, when the batch before it ends', async () => {
     const { batches, submit } = writerOf(50);
     const calls = Promise.all(times(3 * MAX_BATCH, () => submit('a')));
