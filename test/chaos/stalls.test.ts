@@ -27,7 +27,7 @@ async function setUp(onTestFinished, options) {
 suite('a stalled process', { concurrent: true }, () => {
   test.for([
     ['its migrations', 'bursar migrations bursar'],
-    ['the write function', "hashtext('bursar.write_"],
+    ['the write function', 'create function bursar.write_'],
     ['the job queue', 'bursar migrations bursar_jobs'],
   ])('that is starting, and has locked %s, lets another start', async ([, text], { expect, onTestFinished }) => {
     const { proxy, startDirect, startProxied } = await setUp(onTestFinished);
