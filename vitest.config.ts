@@ -16,6 +16,9 @@ const SHARED = {
 const project = (name, include, provide, isolate) => ({ test: { ...SHARED, name, include, provide, isolate } });
 const INTERFACE = ['test/interface/*.test.ts'];
 const DOORS = ['test/doors/*.test.ts'];
+/** Slow, and about what is built on the interface. They use the embedded database only where there is no other. */
+const ON_ONE_DATABASE = ['!test/interface/{openai-agents-graph,stripe,support-agent,ticket-intake}.test.ts'];
+const hasPostgres = findPostgres() !== undefined;
 const ON_POSTGRES = { door: 'http', database: 'postgres' };
 const EMBEDDED = { door: 'http', database: 'embedded' };
 
@@ -26,9 +29,14 @@ export default defineConfig({
     maxWorkers: SHARED.maxWorkers,
     projects: [
       // One suite for the one interface: in-process and remote, and on both databases.
-      project('library', INTERFACE, { door: 'library', database: 'embedded' }, false),
+      project(
+        'library',
+        [...INTERFACE, ...(hasPostgres ? ON_ONE_DATABASE : [])],
+        { door: 'library', database: 'embedded' },
+        false,
+      ),
       project('postgres', [...INTERFACE, ...DOORS, 'test/{postgres,simulation}/*.test.ts'], ON_POSTGRES, false),
-      project('embedded', [...(findPostgres() ? [] : DOORS), 'test/{unit,embedded,browser}/*.test.ts'], EMBEDDED, true),
+      project('embedded', [...(hasPostgres ? [] : DOORS), 'test/{unit,embedded,browser}/*.test.ts'], EMBEDDED, true),
       project('chaos', ['test/chaos/*.test.ts'], ON_POSTGRES, true),
     ],
   },

@@ -11,7 +11,7 @@ import { isWorthRepeating } from '../replies.ts';
 import { bearerOf, headerOf, requestTrace } from '../requests.ts';
 import { newBodyRoom, withBody } from './body.ts';
 import { PROVIDERS, type Provider, type ProviderName } from './providers.ts';
-import { relay } from './relay.ts';
+import { type Meter, relay } from './relay.ts';
 import { type Answer, Upstream, type UpstreamSettings } from './upstream.ts';
 
 const SETTLING_GRACE_MS = 25_000;
@@ -71,16 +71,10 @@ async function ask(
   return undefined;
 }
 
-/** A stream that broke must not reach the client as one that ended. */
-function finish(response: ServerResponse, isWhole: boolean): void {
-  if (isWhole) response.end();
-  else response.destroy();
-}
-
 async function passThrough(exchange: Exchange, body: unknown): Promise<void> {
   const { request, response } = exchange;
   const answer = await ask(exchange, request.method === 'POST' ? (body ?? {}) : undefined);
-  if (answer) finish(response, (await relay(answer, response)).isWhole);
+  if (answer) await relay(answer, response);
 }
 
 async function meter(exchange: Exchange, { bursar, runId }: GatewayAccess, metered: MeteredRequest): Promise<void> {
@@ -92,12 +86,12 @@ async function meter(exchange: Exchange, { bursar, runId }: GatewayAccess, meter
     .setHeader('bursar-max-output-tokens', hold.maxOutputTokens);
   const answer = await ask(exchange, metered.within(hold), hold);
   if (!answer) return;
-  const { usage, isWhole } = await relay(answer, response, metered);
-  // Before the end, so that whoever has the whole answer finds it in the books.
-  await hold.settle(usage, (answer.headers['x-request-id'] ?? answer.headers['request-id']) as string | undefined);
-  const cutShort = hold.cutShort(usage);
-  if (cutShort) exchange.onRefusal?.(cutShort.problem);
-  finish(response, isWhole);
+  const settle: Meter['settle'] = async (usage) => {
+    await hold.settle(usage, (answer.headers['x-request-id'] ?? answer.headers['request-id']) as string | undefined);
+    const cutShort = hold.cutShort(usage);
+    if (cutShort) exchange.onRefusal?.(cutShort.problem);
+  };
+  await relay(answer, response, { metered, settle });
 }
 
 export function createGateway({ dispatcher, log }: Internals, settings: Upstreams, onRefusal?: OnRefusal): Gateway {

@@ -14,6 +14,8 @@ interface Reader {
   /** Returns what to pass on. */
   take(chunk: Buffer): Buffer | string;
   usage(): Usage | undefined;
+  /** Whether `DONE` has come, at which a client stops reading. */
+  isDone?(): boolean;
 }
 
 /** An answer that cannot be read has no usage, and is still the client's. */
@@ -43,10 +45,12 @@ function eventReader(metered: MeteredRequest): Reader {
   const decoder = new TextDecoder();
   let usage: Usage | undefined;
   let shown = '';
+  let isDone = false;
   const parser = createParser({
     onComment: (comment) => metered.hides && (shown += `: ${comment}\n\n`),
     onEvent({ event, data }) {
       const value = (HAS_USAGE.test(data) ? attempt(() => JSON.parse(data) as unknown) : undefined) as never;
+      isDone ||= data === DONE;
       if (value || data === DONE) usage = attempt(() => metered.read(value ?? DONE)) ?? usage;
       if (!metered.hides || (value && metered.hides(value))) return;
       shown += `${event ? `event: ${event}\n` : ''}data: ${data.replaceAll('\n', '\ndata: ')}\n\n`;
@@ -59,6 +63,7 @@ function eventReader(metered: MeteredRequest): Reader {
       return metered.hides ? shown : chunk;
     },
     usage: () => usage,
+    isDone: () => isDone,
   };
 }
 
@@ -74,14 +79,21 @@ const drained = (response: ServerResponse): Promise<void> =>
     response.on('drain', goOn).on('close', goOn);
   });
 
-/** Reads to the end even if the client has left, because the provider bills it all. The caller ends the response. */
-export async function relay(
-  { status, headers, body }: Answer,
-  response: ServerResponse,
-  metered?: MeteredRequest,
-): Promise<{ usage: Usage | undefined; isWhole: boolean }> {
+export interface Meter {
+  metered: MeteredRequest;
+  settle: (usage: Usage | undefined) => Promise<void>;
+}
+
+/** Reads to the end even if the client has left, because the provider bills it all. */
+export async function relay({ status, headers, body }: Answer, response: ServerResponse, meter?: Meter): Promise<void> {
   const isStream = headers['content-type']?.startsWith('text/event-stream') === true;
-  const reader = metered && (isStream ? eventReader : wholeReader)(metered);
+  const reader = meter && (isStream ? eventReader : wholeReader)(meter.metered);
+  let settling: Promise<void> | undefined;
+  // Before the client can take the answer to be whole, so that it then finds the cost in the books.
+  const settle = (): Promise<void> | undefined => (settling ??= meter?.settle(reader?.usage()));
+  const send = async (part: Buffer | string): Promise<void> => {
+    if (!response.destroyed && !response.write(part)) await drained(response);
+  };
   // The second header keeps a proxy such as nginx from holding events back.
   response.writeHead(status, isStream ? { ...headers, 'x-accel-buffering': 'no' } : headers);
   if (body.readableLength === 0) response.flushHeaders();
@@ -89,10 +101,21 @@ export async function relay(
   try {
     for await (const chunk of body as AsyncIterable<Buffer>) {
       const shown = reader?.take(chunk) ?? chunk;
-      if (!response.destroyed && !response.write(shown)) await drained(response);
+      if (!reader?.isDone?.() || settling) {
+        await send(shown);
+        continue;
+      }
+      const bytes = Buffer.from(shown);
+      const doneAt = Math.max(0, bytes.lastIndexOf(DONE));
+      await send(bytes.subarray(0, doneAt));
+      await settle();
+      await send(bytes.subarray(doneAt));
     }
   } catch {
     isWhole = false;
   }
-  return { usage: reader?.usage(), isWhole };
+  await settle();
+  // A stream that broke must not reach the client as one that ended.
+  if (isWhole) response.end();
+  else response.destroy();
 }
