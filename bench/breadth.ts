@@ -170,7 +170,7 @@ const FEATURES = {
     3000,
     async ({ tenant, owner }, size) => {
       await times(size, (index) => owner.putMember({ tenant, member: `m${index}`, roles: ['support'] }));
-      return { call: (door) => door.owner.listMembers({ tenant }), command: ['members', 'list'], page: '/members' };
+      return { call: (door) => door.owner.listMembers(), command: ['members', 'list'], page: '/members' };
     },
   ],
 };

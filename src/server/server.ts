@@ -7,6 +7,7 @@ import { type ApiOptions, apiRoutes } from './api.ts';
 import { acceptBodies } from './bodies.ts';
 import { consoleRoutes } from './console.ts';
 import { CYCLES_PREFIX, cyclesRoutes, sendCyclesError } from './cycles.ts';
+import { drainOnClose } from './drain.ts';
 import { type Gateway, type Upstreams, createGateway } from './gateway/index.ts';
 import { hookRoutes } from './hooks.ts';
 import { mcpRoutes } from './mcp/routes.ts';
@@ -18,8 +19,6 @@ import { type StatusOptions, statusRoutes } from './status.ts';
 /** Above any valid id, however it is escaped, so that the schema is what refuses a long one. */
 const MAX_PARAMETER_LENGTH = 4096;
 const REQUEST_TIMEOUT_MS = 60_000;
-const DRAIN_MS = 25_000;
-const DRAIN_CHECK_MS = 50;
 
 export interface ServerOptions extends ApiOptions, StatusOptions {
   oidc?: OidcSettings | undefined;
@@ -32,18 +31,6 @@ export interface ServerOptions extends ApiOptions, StatusOptions {
 /** In the error format of the protocol that the request was for. */
 const refuseInKind = (reply: FastifyReply, refused: Problem): FastifyReply =>
   (reply.request.url.startsWith(`${CYCLES_PREFIX}/`) ? sendCyclesError : sendProblem)(reply, refused);
-
-/** Node closes only the connections that are idle at that moment. It would wait for clients to end the rest. */
-function drainOnClose(app: FastifyInstance): void {
-  let timers: NodeJS.Timeout[] = [];
-  app.addHook('preClose', async () => {
-    timers = [
-      setInterval(() => app.server.closeIdleConnections(), DRAIN_CHECK_MS),
-      setTimeout(() => app.server.closeAllConnections(), DRAIN_MS),
-    ];
-  });
-  app.addHook('onClose', async () => timers.forEach((timer) => clearTimeout(timer)));
-}
 
 /** The gateway reads its own bodies, which are larger, and only once it knows the caller. */
 function gatewayRoutes(app: FastifyInstance, gateway: Gateway): void {

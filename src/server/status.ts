@@ -3,6 +3,7 @@ import Fastify, { type FastifyInstance } from 'fastify';
 import { problem } from '../api/problem.ts';
 import { isSameSecret } from '../core/hashing.ts';
 import { isRefusal } from '../core/refusal.ts';
+import { drainOnClose } from './drain.ts';
 import type { Internals } from './internals.ts';
 import { METRICS_TYPE, startMetrics } from './metrics.ts';
 import { sendProblem } from './replies.ts';
@@ -31,6 +32,7 @@ export function statusRoutes(app: FastifyInstance, internals: Internals, { metri
 
 export function createStatusServer(internals: Internals, options: StatusOptions): FastifyInstance {
   const app = Fastify();
+  drainOnClose(app);
   statusRoutes(app, internals, options);
   return app;
 }
