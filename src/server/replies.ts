@@ -6,6 +6,8 @@ export const NO_ROUTE = problem('not_found', 'No such route.');
 
 export const isWorthRepeating = (status: number): boolean => status === 429 || status === 503;
 
+export const INTERNAL = problem('internal', 'Bursar failed on this request. The cause is in its log.');
+
 export function withAdvice(reply: FastifyReply, status: number): FastifyReply {
   if (status === 401) reply.header('www-authenticate', 'Bearer');
   return isWorthRepeating(status) && !reply.hasHeader('retry-after') ? reply.header('retry-after', '1') : reply;

@@ -1,5 +1,5 @@
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
-import { type Problem, problem } from '../api/problem.ts';
+import type { Problem } from '../api/problem.ts';
 import { API_PREFIX } from '../api/routes.ts';
 import { SMALL_BODY_BYTES } from '../runtime/body-room.ts';
 import type { BursarRuntime } from '../runtime/create-bursar.ts';
@@ -11,7 +11,7 @@ import { drainOnClose } from './drain.ts';
 import { type Gateway, type Upstreams, createGateway } from './gateway/index.ts';
 import { hookRoutes } from './hooks.ts';
 import { mcpRoutes } from './mcp/routes.ts';
-import { NO_ROUTE, problemFor, sendProblem } from './replies.ts';
+import { INTERNAL, NO_ROUTE, problemFor, sendProblem } from './replies.ts';
 import type { OidcSettings } from './sign-in/oidc.ts';
 import { signInRoutes } from './sign-in/routes.ts';
 import { type StatusOptions, statusRoutes } from './status.ts';
@@ -48,7 +48,7 @@ export async function createServer(
   const answerError = (error: FastifyError, request: FastifyRequest, reply: FastifyReply): void => {
     const known = problemFor(error, request);
     if (!known) log.error({ err: error }, 'a request failed');
-    refuseInKind(reply, known ?? problem('internal', 'Bursar failed on this request. The cause is in its log.'));
+    refuseInKind(reply, known ?? INTERNAL);
   };
   const app = Fastify({
     bodyLimit: SMALL_BODY_BYTES,

@@ -8,6 +8,7 @@ import type { GatewayAccess } from '../../runtime/gateway-access.ts';
 import { within } from '../../runtime/patience.ts';
 import type { Internals } from '../internals.ts';
 import { isWorthRepeating } from '../replies.ts';
+import { INTERNAL } from '../replies.ts';
 import { bearerOf, headerOf, requestTrace } from '../requests.ts';
 import { newBodyRoom, withBody } from './body.ts';
 import { PROVIDERS, type Provider, type ProviderName } from './providers.ts';
@@ -15,7 +16,6 @@ import { type Meter, relay } from './relay.ts';
 import { type Answer, Upstream, type UpstreamSettings } from './upstream.ts';
 
 const SETTLING_GRACE_MS = 25_000;
-const INTERNAL = problem('internal', 'Bursar failed on this request. The cause is in its log.');
 const ROUTE = /^\/gateway\/(openai|anthropic)\/v1(\/[^?]*)(\?.*)?$/;
 
 export type Upstreams = Partial<Record<ProviderName, UpstreamSettings | undefined>>;

@@ -4,6 +4,7 @@ import type { Trace } from '../../core/decide.ts';
 import { isRefusal } from '../../core/refusal.ts';
 import type { Visitor } from '../../runtime/tool-gateway.ts';
 import type { Internals } from '../internals.ts';
+import { INTERNAL } from '../replies.ts';
 import { AGAIN, resultOf, resultOfRefusal, withAgain } from './results.ts';
 
 type Visit = { visitor: Visitor; trace: Trace | undefined };
@@ -15,7 +16,7 @@ function serverFor({ toolGateway, log }: Internals, { visitor, trace }: Visit): 
   // The SDK would send the error's own message.
   const fail = (error: unknown): never => {
     log.error({ err: error }, 'an MCP request failed');
-    throw new ProtocolError(ProtocolErrorCode.InternalError, 'Bursar failed on this request. The cause is in its log.');
+    throw new ProtocolError(ProtocolErrorCode.InternalError, INTERNAL.detail);
   };
 
   server.setRequestHandler('tools/list', async () => {
